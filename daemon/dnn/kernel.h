@@ -1,0 +1,55 @@
+// A node's work on oneDNN, without oneDNN's types. Each file of this folder builds one kind of
+// kernel (see builder.h) and declares `Status dnn_KIND(DnnBuild *, ...)` in a header of its own.
+//
+// A kernel belongs to the arena that it was built in. It never changes afterwards, and several
+// threads may run it at once, each with its own scratch. It keeps the thread count of the thread
+// that built it.
+#ifndef OPGATE_DNN_KERNEL_H
+#define OPGATE_DNN_KERNEL_H
+
+#include "base/arena.h"
+#include "tensor/tensor.h"
+#include "tensor/weight_cache.h"
+
+typedef struct DnnKernel DnnKernel;
+
+// Why a back end does not take a node. Declining is no error.
+typedef enum {
+    DECLINE_NONE,
+    DECLINE_UNSUPPORTED, // cannot compute it exactly, or only in a slow reference loop
+    DECLINE_LAYOUT,
+    DECLINE_IMPLS_OFF,
+    DECLINE_NATIVE_FASTER,
+} Decline;
+
+typedef struct {
+    bool (*is_off)(const void *context, const char *impl); // NULL allows all
+    const void *context;
+} ImplFilter;
+
+typedef struct {
+    // Given.
+    Arena *arena;
+    WeightCache *weights;
+    ImplFilter impls;
+    Error *err;
+    // The outcome, if the status is OK: `declined`, or else a kernel. A status of INTERNAL means
+    // that oneDNN itself failed.
+    Decline declined;
+    DnnKernel *kernel;
+} DnnBuild;
+
+// "3.13.4", and the instruction set that oneDNN will use. Static strings.
+const char *dnn_version(void);
+const char *dnn_isa(void);
+
+// What oneDNN calls the kernel's main primitive. The string lasts as long as the process.
+const char *dnn_kernel_impl(const DnnKernel *kernel);
+
+size_t dnn_kernel_scratch_bytes(const DnnKernel *kernel);
+
+// Only the tensors' data pointers are read. Fails with INTERNAL if oneDNN does.
+MUST_USE Status dnn_kernel_run(const DnnKernel *kernel, const Tensor *inputs, const Tensor *outputs,
+                               void *scratch, Error *err);
+
+#endif

@@ -1,0 +1,36 @@
+// Runs programs. A runner holds the memory that requests work in, and is used by one thread at a
+// time; any number of runners may run one program at once.
+#ifndef OPGATE_EXEC_RUNNER_H
+#define OPGATE_EXEC_RUNNER_H
+
+#include "exec/program.h"
+#include "trace/run_trace.h"
+
+typedef struct Runner Runner;
+
+typedef struct {
+    // One for each input of the main graph, plain, and already checked against its declared type
+    // and shape. An absent one takes its default. They are only read. Give each an owner, or
+    // it is copied.
+    const Tensor *inputs;
+    // One for each output of the main graph. On success each is plain and must be released; it
+    // may point into the model, which must outlive it.
+    Tensor *outputs;
+    int threads;
+
+    // Optional: receives each node's kernel and time, as far as the run gets. A node that is not
+    // reached shows what the op lists alone decide.
+    RunTrace *trace;
+    // Run no more kernels than it takes to choose them all, and give no outputs. For `explain`.
+    bool plan_only;
+    // Optional. Both are checked between kernels.
+    const atomic_bool *cancelled;
+    int64_t deadline_ns; // monotonic; 0 for none
+} RunRequest;
+
+Runner *runner_create(void);         // NULL when memory runs out
+void runner_destroy(Runner *runner); // accepts NULL
+
+MUST_USE Status runner_run(Runner *runner, Program *program, const RunRequest *request, Error *err);
+
+#endif

@@ -1,0 +1,128 @@
+#include "ops/support.h"
+
+#include "base/checked.h"
+
+#include <string.h>
+
+bool op_wants_output(const OpCall *call, int index) {
+    return index < call->node->output_count && call->node->outputs[index] != NO_VALUE;
+}
+
+Status op_infer_like_input(OpCall *call) {
+    op_set_output(call, 0, call->inputs[0].dtype, &call->inputs[0].shape);
+    return STATUS_OK;
+}
+
+Status op_check_type(OpCall *call, int input, DTypeSet allowed) {
+    const Tensor *tensor = &call->inputs[input];
+    if (tensor_present(tensor) && !dtype_in(tensor->dtype, allowed)) {
+        return OP_UNSUPPORTED(call, "input %d of type %s is not supported", input,
+                              dtype_name(tensor->dtype));
+    }
+    return STATUS_OK;
+}
+
+Status op_check_rank(OpCall *call, int input, int lowest, int highest) {
+    const Tensor *tensor = &call->inputs[input];
+    if (!tensor_present(tensor) ||
+        (tensor->shape.rank >= lowest && tensor->shape.rank <= highest)) {
+        return STATUS_OK;
+    }
+    const char *bound = tensor->shape.rank < lowest ? "at least " : "at most ";
+    return OP_INVALID(call, "input %d has shape %s; expected a rank of %s%d", input,
+                      shape_text(&tensor->shape).text, lowest == highest ? "" : bound,
+                      tensor->shape.rank < lowest ? lowest : highest);
+}
+
+Status op_check_shape(OpCall *call, int input, const Shape *expected) {
+    const Tensor *tensor = &call->inputs[input];
+    if (tensor_present(tensor) && !shape_equal(&tensor->shape, expected)) {
+        return OP_INVALID(call, "input %d has shape %s; expected %s", input,
+                          shape_text(&tensor->shape).text, shape_text(expected).text);
+    }
+    return STATUS_OK;
+}
+
+Status op_check_same_type(OpCall *call, int first, int last) {
+    DType expected = call->inputs[first].dtype;
+    for (int i = first + 1; i <= last; i++) {
+        if (tensor_present(&call->inputs[i]) && call->inputs[i].dtype != expected) {
+            return OP_INVALID(call, "input %d is %s; expected %s, like input %d", i,
+                              dtype_name(call->inputs[i].dtype), dtype_name(expected), first);
+        }
+    }
+    return STATUS_OK;
+}
+
+Status op_axis(OpCall *call, int64_t axis, int rank, int *result) {
+    if (axis < -rank || axis >= rank) {
+        return OP_INVALID(call, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    }
+    *result = (int)(axis < 0 ? axis + rank : axis);
+    return STATUS_OK;
+}
+
+Status op_int_list(OpCall *call, const char *attribute, int input, IntList *list) {
+    const Attribute *found = attribute ? node_attribute(call->node, attribute) : NULL;
+    *list = (IntList){0};
+    if (!found && (input < 0 || !tensor_present(&call->inputs[input]))) {
+        return STATUS_OK;
+    }
+    if (!found) {
+        TRY(op_check_type(call, input, TYPES_INTEGER));
+    }
+    int64_t count = found ? found->count : tensor_count(&call->inputs[input]);
+    if (count > (int64_t)COUNT_OF(list->items)) {
+        return OP_INVALID(call, "%s has %" PRId64 " entries, too many for the highest rank of %d",
+                          attribute ? attribute : "an operand", count, MAX_RANK);
+    }
+    list->given = true;
+    list->count = (int)count;
+    for (int i = 0; i < list->count; i++) {
+        list->items[i] = found ? found->ints[i] : tensor_int(&call->inputs[input], i);
+    }
+    return STATUS_OK;
+}
+
+Status op_choice(OpCall *call, const char *attribute, const char *const *choices, int *choice) {
+    const char *value = attribute_string(call->node, attribute, choices[0]);
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(value, choices[i]) == 0) {
+            *choice = i;
+            return STATUS_OK;
+        }
+    }
+    return OP_UNSUPPORTED(call, "attribute %s = \"%s\" is not supported", attribute, value);
+}
+
+Status op_set_scratch(OpCall *call, int64_t count, size_t item_size) {
+    size_t bytes = 0;
+    if (count < 0 || !checked_size_mul((size_t)count, item_size, &bytes) ||
+        bytes > MAX_TENSOR_BYTES) {
+        return FAIL(call->err, STATUS_RESOURCE_EXHAUSTED,
+                    "its working memory would pass the limit of %zu GiB", MAX_TENSOR_BYTES >> 30);
+    }
+    call->kernel.scratch_bytes = bytes;
+    return STATUS_OK;
+}
+
+Status op_decline(OpCall *call, Decline why) {
+    call->kernel.declined = why;
+    return STATUS_OK;
+}
+
+static Status run_dnn(OpCall *call) {
+    return dnn_kernel_run(call->kernel.dnn, call->inputs, call->outputs, call->scratch, call->err);
+}
+
+Status op_use_dnn(OpCall *call, Status built) {
+    TRY(built);
+    if (call->dnn.declined) {
+        return op_decline(call, call->dnn.declined);
+    }
+    call->kernel.run = run_dnn;
+    call->kernel.dnn = call->dnn.kernel;
+    call->kernel.impl = dnn_kernel_impl(call->dnn.kernel);
+    call->kernel.scratch_bytes = dnn_kernel_scratch_bytes(call->dnn.kernel);
+    return STATUS_OK;
+}

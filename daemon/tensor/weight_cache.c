@@ -1,0 +1,120 @@
+#include "tensor/weight_cache.h"
+
+#include "base/checked.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+enum { BUCKET_COUNT = 1024 };
+
+typedef struct Entry {
+    struct Entry *next;
+    WeightCache *cache;
+    const void *source;
+    uint64_t recipe;
+    size_t bytes;
+    void *packed;
+    int holders;
+} Entry;
+
+struct WeightCache {
+    pthread_mutex_t lock;
+    Entry *buckets[BUCKET_COUNT];
+};
+
+uint64_t weight_recipe(uint64_t recipe, const void *data, size_t bytes) {
+    return XXH3_64bits_withSeed(data, bytes, recipe);
+}
+
+WeightCache *weight_cache_create(Arena *arena) {
+    WeightCache *cache = ARENA_NEW(arena, WeightCache);
+    if (cache) {
+        cache->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    }
+    return cache;
+}
+
+// The link that points at the matching entry, or at the end of its bucket. Call with the lock held.
+static Entry **find(WeightCache *cache, const Entry *key) {
+    uint64_t hash = weight_recipe(key->recipe, (const void *)&key->source, sizeof key->source);
+    Entry **link = &cache->buckets[hash % BUCKET_COUNT];
+    while (*link && ((*link)->source != key->source || (*link)->recipe != key->recipe ||
+                     (*link)->bytes != key->bytes)) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+static void entry_free(Entry *entry) {
+    if (entry) {
+        free(entry->packed);
+        free(entry);
+    }
+}
+
+static void entry_release(void *handle) {
+    Entry *entry = handle;
+    WeightCache *cache = entry->cache;
+    pthread_mutex_lock(&cache->lock);
+    bool last = --entry->holders == 0;
+    if (last) {
+        *find(cache, entry) = entry->next;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (last) {
+        entry_free(entry);
+    }
+}
+
+// Holds the entry that matches `key`. If there is none, `offered` (which may be NULL) becomes it.
+static Entry *hold(WeightCache *cache, const Entry *key, Entry *offered) {
+    pthread_mutex_lock(&cache->lock);
+    Entry **link = find(cache, key);
+    if (!*link) {
+        *link = offered;
+    }
+    Entry *entry = *link;
+    if (entry) {
+        entry->holders++;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return entry;
+}
+
+static Status pack(const Entry *key, const WeightRequest *request, Entry **packed, Error *err) {
+    Entry *entry = malloc(sizeof *entry);
+    if (!entry) {
+        return FAIL_NO_MEMORY(err);
+    }
+    *entry = *key;
+    Status status = posix_memalign(&entry->packed, BUFFER_ALIGNMENT, key->bytes + !key->bytes) == 0
+                        ? request->pack(request->context, entry->packed, err)
+                        : FAIL_NO_MEMORY(err);
+    if (status != STATUS_OK) {
+        entry_free(entry);
+        return status;
+    }
+    *packed = entry;
+    return STATUS_OK;
+}
+
+Status weight_cache_get(WeightCache *cache, Arena *holder, const WeightRequest *request,
+                        const void **packed, Error *err) {
+    Entry key = {.cache = cache,
+                 .source = request->source,
+                 .recipe = request->recipe,
+                 .bytes = request->bytes};
+    Entry *entry = hold(cache, &key, NULL);
+    if (!entry) {
+        // Packing is slow and so unlocked. If two threads race, the loser's copy is dropped.
+        Entry *fresh = NULL;
+        TRY(pack(&key, request, &fresh, err));
+        entry = hold(cache, &key, fresh);
+        if (entry != fresh) {
+            entry_free(fresh);
+        }
+    }
+    *packed = entry->packed;
+    return arena_defer(holder, entry_release, entry) ? STATUS_OK : FAIL_NO_MEMORY(err);
+}
