@@ -5,6 +5,8 @@
 
 #include "base/arena.h"
 
+#include <stdint.h>
+
 typedef struct WeightCache WeightCache;
 
 typedef struct {
