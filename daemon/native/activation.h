@@ -3,7 +3,7 @@
 #ifndef OPGATE_NATIVE_ACTIVATION_H
 #define OPGATE_NATIVE_ACTIVATION_H
 
-#include <stdint.h>
+#include "native/formula.h"
 
 typedef enum {
     ACTIVATION_RELU,         // x < 0 ? alpha * x : x
@@ -28,5 +28,8 @@ typedef struct {
 // Vectorised, on the calling thread alone. `target` may be `source`. NaN stays NaN.
 void activation_apply(const Activation *activation, const float *source, float *target,
                       int64_t count);
+
+// The same function for every float type. It takes the activation's alpha and beta.
+const Formula *activation_formula(ActivationKind kind);
 
 #endif

@@ -4,6 +4,11 @@
 
 #include "tensor/dtype.h"
 
+// Integers wrap. A float that an integer type cannot hold becomes the nearest value that it can,
+// and NaN becomes 0. `target` may be `source` if both types have the same size.
 void convert_elements(DType from, const void *source, DType to, void *target, int64_t count);
+
+// The same on the calling thread alone.
+void convert_span(DType from, const void *source, DType to, void *target, int64_t count);
 
 #endif

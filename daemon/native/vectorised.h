@@ -1,0 +1,35 @@
+// Write a loop once, and have the compiler vectorise it for each instruction set.
+#ifndef OPGATE_NATIVE_VECTORISED_H
+#define OPGATE_NATIVE_VECTORISED_H
+
+#include "cpu/isa.h"
+
+// What a vectorised loop calls must be inlined, so that it takes on the loop's instruction set.
+#define INLINED static inline __attribute__((always_inline))
+
+// Says that no iteration of the next loop depends on another, even if its target is its source.
+#define INDEPENDENT _Pragma("omp simd")
+
+// Defines `static void name(const Job *job)`, which runs the body that follows as compiled for
+// cpu_isa(): `PER_ISA(scale_row, Row) { ... job->count ... }`.
+#define PER_ISA(name, Job)                                                                         \
+    INLINED void name##_body(const Job *job);                                                      \
+    static void name##_portable(const Job *job) {                                                  \
+        name##_body(job);                                                                          \
+    }                                                                                              \
+    TARGET_AVX2 static void name##_avx2(const Job *job) {                                          \
+        name##_body(job);                                                                          \
+    }                                                                                              \
+    TARGET_AVX512 static void name##_avx512(const Job *job) {                                      \
+        name##_body(job);                                                                          \
+    }                                                                                              \
+    static void name(const Job *job) {                                                             \
+        static void (*const forms[])(const Job *) = {name##_portable, name##_avx2, name##_avx512}; \
+        forms[cpu_isa()](job);                                                                     \
+    }                                                                                              \
+    INLINED void name##_body(const Job *job)
+
+// The same, for a body that is compiled only once.
+#define PORTABLE(name, Job) static void name(const Job *job)
+
+#endif
