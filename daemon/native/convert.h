@@ -11,4 +11,9 @@ void convert_elements(DType from, const void *source, DType to, void *target, in
 // The same on the calling thread alone.
 void convert_span(DType from, const void *source, DType to, void *target, int64_t count);
 
+// Sets element `index` of an array of that type. For slow paths.
+static inline void store_real(DType dtype, void *target, int64_t index, double value) {
+    convert_span(DTYPE_F64, &value, dtype, (char *)target + (size_t)index * dtype_size(dtype), 1);
+}
+
 #endif

@@ -29,7 +29,24 @@
     }                                                                                              \
     INLINED void name##_body(const Job *job)
 
-// The same, for a body that is compiled only once.
+// Defines `name` as a ParallelBody that runs, as compiled for cpu_isa(), the body that follows. The
+// body sees `const Job *job`, `begin`, `end` and `thread`.
+#define PER_ISA_RANGE(name, Job)                                                       \
+    typedef struct {                                                                   \
+        const Job *job;                                                                \
+        int64_t begin, end;                                                            \
+        int thread;                                                                    \
+    } name##_range;                                                                    \
+    INLINED void name##_items(const Job *job, int64_t begin, int64_t end, int thread); \
+    PER_ISA(name##_part, name##_range) {                                               \
+        name##_items(job->job, job->begin, job->end, job->thread);                     \
+    }                                                                                  \
+    static void name(void *context, int64_t begin, int64_t end, int thread) {          \
+        name##_part(&(name##_range){context, begin, end, thread});                     \
+    }                                                                                  \
+    INLINED void name##_items(const Job *job, int64_t begin, int64_t end, int thread)
+
+// The same as PER_ISA, for a body that is compiled only once.
 #define PORTABLE(name, Job) static void name(const Job *job)
 
 #endif
