@@ -1,0 +1,77 @@
+#include "dnn/pooling.h"
+
+#include "dnn/builder.h"
+
+enum {
+    WIDEST_WINDOW = 1024,   // oneDNN writes out code for each tap along a row
+    LARGEST_WINDOW = 65536, // it adds a whole window up in one f32 sum, which drifts
+};
+
+// False if some window might hold only padding, or the sizes pass what oneDNN handles well.
+static bool window_suits(const Window *window) {
+    int64_t taps = 1;
+    for (int i = 0; i < window->rank; i++) {
+        const WindowAxis *axis = &window->axes[i];
+        if (axis->kernel > LARGEST_WINDOW || axis->input > INT32_MAX / 4 ||
+            axis->stride > LARGEST_WINDOW || window_span(axis) > LARGEST_WINDOW ||
+            axis->pad_begin >= axis->kernel || window_overhang(axis) >= axis->kernel ||
+            axis->dilation > axis->input) {
+            return false;
+        }
+        taps *= axis->kernel;
+    }
+    return taps <= LARGEST_WINDOW && window->axes[window->rank - 1].kernel <= WIDEST_WINDOW;
+}
+
+// oneDNN has no ceil_mode. More padding stands in, which an average must not count.
+static dnnl_alg_kind_t algorithm_of(const Pool *pool) {
+    bool padded = false;
+    bool extended = false;
+    for (int i = 0; i < pool->window.rank; i++) {
+        const WindowAxis *axis = &pool->window.axes[i];
+        padded |= axis->pad_begin > 0 || axis->pad_end > 0;
+        extended |= window_overhang(axis) > axis->pad_end;
+    }
+    if (pool->kind == POOL_MAX) {
+        return dnnl_pooling_max;
+    }
+    if (!pool->count_padding || !padded) {
+        return dnnl_pooling_avg_exclude_padding;
+    }
+    return extended ? dnnl_alg_kind_undef : dnnl_pooling_avg_include_padding;
+}
+
+Status dnn_pooling(DnnBuild *build, const Pool *pool, const Tensor *source, const Tensor *target) {
+    dnnl_alg_kind_t algorithm = algorithm_of(pool);
+    if (algorithm == dnnl_alg_kind_undef || !window_suits(&pool->window)) {
+        build->declined = DECLINE_UNSUPPORTED;
+        return STATUS_OK;
+    }
+    dnnl_dims_t strides = {0};
+    dnnl_dims_t kernel = {0};
+    dnnl_dims_t gaps = {0};
+    dnnl_dims_t before = {0};
+    dnnl_dims_t after = {0};
+    for (int i = 0; i < pool->window.rank; i++) {
+        const WindowAxis *axis = &pool->window.axes[i];
+        strides[i] = axis->stride;
+        kernel[i] = axis->kernel;
+        gaps[i] = axis->dilation - 1;
+        before[i] = axis->pad_begin;
+        after[i] = window_overhang(axis);
+    }
+    dnnl_primitive_attr_t attr = NULL;
+    dnnl_memory_desc_t source_desc = NULL;
+    dnnl_memory_desc_t target_desc = NULL;
+    TRY(dnn_attr(build, NULL, NULL, &attr));
+    TRY(dnn_describe(build, source, &source_desc));
+    TRY(dnn_describe(build, target, &target_desc));
+    dnnl_primitive_desc_t pd = NULL;
+    dnnl_status_t made = dnnl_pooling_forward_primitive_desc_create(
+        &pd, dnn_engine(), dnnl_forward_inference, algorithm, source_desc, target_desc, strides,
+        kernel, gaps, before, after, attr);
+    TRY(dnn_add_stage(build, made, pd));
+    dnn_bind(build, DNNL_ARG_SRC, dnn_input(0));
+    dnn_bind(build, DNNL_ARG_DST, dnn_output(0));
+    return STATUS_OK;
+}
