@@ -1,0 +1,62 @@
+#include "dnn/resampling.h"
+
+#include "dnn/builder.h"
+
+#include <math.h>
+
+// oneDNN finds positions in f32, and this much of a difference in a weight is its rounding.
+static const double WEIGHT_TOLERANCE = 3e-5;
+
+// oneDNN knows only half-pixel coordinates, and its nearest mode rounds ties up.
+static bool position_matches(const ResampleAxis *axis, int64_t position, bool nearest) {
+    float x = ((float)position + 0.5F) * (float)axis->source_size / (float)axis->target_size - 0.5F;
+    ResampleSpan span = axis->spans ? axis->spans[position] : (ResampleSpan){position, 1};
+    if (span.count == 0 || span.count > 2) {
+        return false;
+    }
+    if (nearest) {
+        return span.first == (int64_t)roundf(x);
+    }
+    double centre = (double)span.first;
+    if (span.count == 2) {
+        centre += axis->weights[position * axis->taps + 1];
+    }
+    return fabs(fmin(fmax(x, 0), (double)axis->source_size - 1) - centre) <= WEIGHT_TOLERANCE;
+}
+
+static bool matches(const Resampling *wanted) {
+    if (wanted->rank < 3 || wanted->rank > 5 || wanted->axes[0].spans || wanted->axes[1].spans) {
+        return false;
+    }
+    for (int axis = 2; axis < wanted->rank; axis++) {
+        for (int64_t position = 0; position < wanted->axes[axis].target_size; position++) {
+            if (!position_matches(&wanted->axes[axis], position, wanted->nearest)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+Status dnn_resampling(DnnBuild *build, const Resampling *wanted, const Tensor *source,
+                      const Tensor *target) {
+    if (!matches(wanted)) {
+        build->declined = DECLINE_UNSUPPORTED;
+        return STATUS_OK;
+    }
+    dnnl_primitive_attr_t attr = NULL;
+    dnnl_memory_desc_t source_desc = NULL;
+    dnnl_memory_desc_t target_desc = NULL;
+    TRY(dnn_attr(build, NULL, NULL, &attr));
+    TRY(dnn_describe(build, source, &source_desc));
+    TRY(dnn_describe(build, target, &target_desc));
+    dnnl_primitive_desc_t pd = NULL;
+    dnnl_status_t made = dnnl_resampling_forward_primitive_desc_create(
+        &pd, dnn_engine(), dnnl_forward_inference,
+        wanted->nearest ? dnnl_resampling_nearest : dnnl_resampling_linear, NULL, source_desc,
+        target_desc, attr);
+    TRY(dnn_add_stage(build, made, pd));
+    dnn_bind(build, DNNL_ARG_SRC, dnn_input(0));
+    dnn_bind(build, DNNL_ARG_DST, dnn_output(0));
+    return STATUS_OK;
+}
