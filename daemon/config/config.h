@@ -4,7 +4,7 @@
 #define OPGATE_CONFIG_CONFIG_H
 
 #include "base/arena.h"
-#include "policy/policy.h"
+#include "policy/level.h"
 
 // Where settings come from: either `file`, or the rest. NULL for what is not given.
 typedef struct {
@@ -24,16 +24,14 @@ typedef struct {
     int port;
 } ListenAddress;
 
-// The lists of one level: the environment, the top level or a model's block.
-typedef struct PolicyLevel PolicyLevel;
-
 typedef struct {
     const char *name;
+    const char *place;   // where the block is, for messages
     const char *path;    // NULL if the model comes from the repository
     int version;         // the one that is served by default; 0 for the highest
     int *extra_versions; // served beside it, to requests that name them
     int extra_version_count;
-    PolicyLevel *onednn;
+    PolicyLevel onednn;
 } ModelConfig;
 
 typedef struct {
@@ -52,8 +50,8 @@ typedef struct {
     bool require_all_models;
     const char *trace_file; // NULL for none
     double trace_sample;
-    PolicyLevel *environment;
-    PolicyLevel *onednn;
+    PolicyLevel environment;
+    PolicyLevel onednn;
     ModelConfig *models;
     int model_count;
 
@@ -64,6 +62,9 @@ typedef struct {
 // Fails with INVALID_ARGUMENT and a message that gives the place. One thread at a time.
 MUST_USE Status config_load(const ConfigSource *source, Config **config, Error *err);
 void config_destroy(Config *config); // accepts NULL
+
+// The block for that model, or NULL.
+const ModelConfig *config_find_model(const Config *config, const char *name);
 
 // Call it before binding the admin socket. If that is the default one, creates its folder with
 // mode 0700, and fails if the folder is there but not private to this user.

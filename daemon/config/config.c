@@ -1,0 +1,184 @@
+#include "config/config.h"
+
+#include "config/environment.h"
+#include "config/file.h"
+#include "config/values.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const Config DEFAULTS = {
+    .grpc = {.text = "127.0.0.1:8001", .host = "127.0.0.1", .port = 8001},
+    .max_message_bytes = 256 << 20,
+    .max_queued_requests = 1024,
+    .trace_sample = 0.01,
+};
+
+// --- The command line
+
+// A file is served under its name without ".onnx"; anything else is taken for the repository.
+static Status add_model_path(Config *config, const char *folder, const char *path, Error *err) {
+    const char *slash = strrchr(path, '/');
+    const char *file = slash ? slash + 1 : path;
+    const char *dot = strrchr(file, '.');
+    bool is_onnx = dot && strcasecmp(dot, ".onnx") == 0;
+    struct stat info;
+    if (stat(path, &info) == 0 ? S_ISDIR(info.st_mode) : !is_onnx) {
+        if (config->model_repository) {
+            return FAIL(err, STATUS_INVALID_ARGUMENT,
+                        "expected a model file: there can be only one repository folder");
+        }
+        return resolve_path(config, folder, path, &config->model_repository, err);
+    }
+    const char *name =
+        arena_strndup(config->arena, file, is_onnx ? (size_t)(dot - file) : strlen(file));
+    if (!name) {
+        return FAIL_NO_MEMORY(err);
+    }
+    ModelConfig *model = NULL;
+    TRY(add_model(config, name, &model, err));
+    model->place = path;
+    return resolve_path(config, folder, path, &model->path, err);
+}
+
+static Status read_list_flag(Config *config, ListKind kind, const char *flag, const char *value,
+                             Error *err) {
+    if (!value) {
+        return STATUS_OK;
+    }
+    NameList *list = &config->onednn.lists[kind];
+    list->source = list->place = flag;
+    return error_context(err, add_entries(config, list, kind, value, true, err), "%s", flag);
+}
+
+static Status read_flags(Config *config, const ConfigSource *source, const char *folder,
+                         Error *err) {
+    for (int i = 0; i < source->model_path_count; i++) {
+        const char *path = source->model_paths[i];
+        TRY(error_context(err, add_model_path(config, folder, path, err), "%s", path));
+    }
+    if (source->grpc) {
+        Status status = parse_address(config, folder, source->grpc, false, &config->grpc, err);
+        TRY(error_context(err, status, "--grpc"));
+    }
+    if (source->admin) {
+        Status status = parse_address(config, folder, source->admin, true, &config->admin, err);
+        TRY(error_context(err, status, "--admin"));
+    }
+    TRY(read_list_flag(config, LIST_OPS_ON, "--ops-on", source->ops_on, err));
+    return read_list_flag(config, LIST_OPS_OFF, "--ops-off", source->ops_off, err);
+}
+
+// --- The default admin socket. The client looks in the same places.
+
+static Status use_default_admin(Config *config, Error *err) {
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    const char *text = "unix:/run/opgate/admin.sock";
+    if (runtime && runtime[0] == '/') {
+        text = arena_printf(config->arena, "unix:%s/opgate/admin.sock", runtime);
+    } else if (geteuid() != 0) {
+        text = arena_printf(config->arena, "unix:/tmp/opgate-%u/admin.sock", geteuid());
+    }
+    if (!text) {
+        return FAIL_NO_MEMORY(err);
+    }
+    config->admin_is_default = true;
+    return error_context(err, parse_address(config, "", text, true, &config->admin, err),
+                         "the default admin socket");
+}
+
+Status config_make_admin_folder(const Config *config, Error *err) {
+    if (!config->admin_is_default) {
+        return STATUS_OK;
+    }
+    const char *path = config->admin.unix_path;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') - path), path);
+    struct stat info;
+    if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || lstat(folder, &info) != 0) {
+        return FAIL(err, STATUS_FAILED_PRECONDITION,
+                    "cannot create %s for the admin socket: %s; set listen.admin or --admin",
+                    folder, strerror(errno));
+    }
+    if (!S_ISDIR(info.st_mode) || info.st_uid != geteuid() || info.st_mode & (S_IRWXG | S_IRWXO)) {
+        return FAIL(err, STATUS_FAILED_PRECONDITION,
+                    "%s must be a folder of this user's with mode 0700, to hold the admin socket; "
+                    "or set listen.admin or --admin",
+                    folder);
+    }
+    return STATUS_OK;
+}
+
+// --- The whole
+
+static Status warn_of_overrides(Config *config, const PolicyLevel *level, Error *err) {
+    const NameList *off = &level->lists[LIST_OPS_OFF];
+    for (int i = 0; i < off->count && level_ignores(level, LIST_OPS_OFF); i++) {
+        TRY(add_warning(config,
+                        arena_printf(config->arena,
+                                     "%s: \"%s\" is ignored: %s is not empty, and decides alone",
+                                     off->place, off->entries[i], level->lists[LIST_OPS_ON].source),
+                        err));
+    }
+    return STATUS_OK;
+}
+
+static Status fill(Config *config, const ConfigSource *source, Error *err) {
+    char folder[PATH_MAX];
+    if (!getcwd(folder, sizeof folder)) {
+        strcpy(folder, "."); // absolute paths work even so
+    }
+    if (source->file) {
+        Status status = resolve_path(config, folder, source->file, &config->file, err);
+        TRY(error_context(err, status, "--config"));
+        TRY(config_read_file(config, err));
+    } else {
+        TRY(read_flags(config, source, folder, err));
+    }
+    TRY(config_read_environment(config, err));
+    if (!config->admin.text) {
+        TRY(use_default_admin(config, err));
+    }
+    TRY(warn_of_overrides(config, &config->environment, err));
+    TRY(warn_of_overrides(config, &config->onednn, err));
+    for (int i = 0; i < config->model_count; i++) {
+        TRY(warn_of_overrides(config, &config->models[i].onednn, err));
+    }
+    return STATUS_OK;
+}
+
+Status config_load(const ConfigSource *source, Config **config, Error *err) {
+    Arena *arena = arena_create();
+    Config *loaded = arena ? arena_copy(arena, &DEFAULTS, sizeof DEFAULTS) : NULL;
+    if (loaded) {
+        loaded->arena = arena;
+    }
+    Status status = loaded ? fill(loaded, source, err) : FAIL_NO_MEMORY(err);
+    if (status != STATUS_OK) {
+        arena_destroy(arena);
+        loaded = NULL;
+    }
+    *config = loaded;
+    return status;
+}
+
+void config_destroy(Config *config) {
+    if (config) {
+        arena_destroy(config->arena);
+    }
+}
+
+const ModelConfig *config_find_model(const Config *config, const char *name) {
+    for (int i = 0; i < config->model_count; i++) {
+        if (strcmp(config->models[i].name, name) == 0) {
+            return &config->models[i];
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,29 @@
+// A JSON file as people save it: UTF-8 or UTF-16, with comments and trailing commas. One thread at
+// a time, because cJSON keeps its error position in a global.
+#ifndef OPGATE_CONFIG_DOCUMENT_H
+#define OPGATE_CONFIG_DOCUMENT_H
+
+#include "base/arena.h"
+
+#include <cjson/cJSON.h>
+
+typedef struct {
+    const char *path;
+    const cJSON *root;
+    const char *text;    // in UTF-8, comments included
+    size_t *key_offsets; // into `text`, of every object key in order
+    size_t key_count;
+} Document;
+
+typedef struct {
+    int line;
+    int column;
+} TextPosition;
+
+// The document lasts as long as `arena`, and borrows `path`.
+MUST_USE Status document_read(const char *path, Arena *arena, Document *document, Error *err);
+
+// Where the key of an object's member stands.
+TextPosition document_locate(const Document *document, const cJSON *member);
+
+#endif

@@ -1,0 +1,10 @@
+// The keys of the config file. Private to config/.
+#ifndef OPGATE_CONFIG_FILE_H
+#define OPGATE_CONFIG_FILE_H
+
+#include "config/config.h"
+
+// Reads `config->file`, an absolute path, over the defaults in `config`.
+MUST_USE Status config_read_file(Config *config, Error *err);
+
+#endif
