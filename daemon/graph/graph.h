@@ -88,6 +88,9 @@ struct Graph {
     Node **nodes; // in an order that can run: the file's, where that can
     int *inputs;  // value ids; the main graph's include those with a default
     int *outputs; // may repeat, or be inputs, constants or outer values
+    // For each output, the type and shape that this graph declares, as in Value, and no data. A
+    // loop that never runs has nothing else to go by.
+    Tensor *declared_outputs;
 };
 
 typedef struct {
