@@ -1,0 +1,57 @@
+// The files of one model: the ONNX file and the external data that it names.
+#ifndef OPGATE_ONNX_FILES_H
+#define OPGATE_ONNX_FILES_H
+
+#include "base/name_map.h"
+#include "onnx.pb-c.h"
+
+#include <sys/stat.h>
+
+// Bytes in memory, or else in an open file.
+typedef struct {
+    const void *memory;
+    int descriptor;
+    size_t offset;
+    size_t size;
+} ByteSource;
+
+// Copies `size` bytes that start `from` bytes into the source. Files are read, never mapped, so one
+// that is cut short meanwhile gives an error and not a signal.
+MUST_USE Status source_read(const ByteSource *source, size_t from, void *target, size_t size,
+                            Error *err);
+
+// Opens a regular file, and describes all of it. On success the caller closes the descriptor.
+MUST_USE Status source_open(const char *path, ByteSource *source, struct stat *info, Error *err);
+
+typedef struct {
+    const char *path; // resolved
+    struct stat info; // when it was digested
+} ExternalFile;
+
+typedef struct {
+    Onnx__Model *proto;
+    uint64_t digest;
+    size_t total_bytes;
+    NameMap external_index; // location to its place in `externals`
+    ExternalFile *externals;
+} ModelFiles;
+
+// Parses the model and digests all its files. The result lives in `arena`.
+MUST_USE Status model_files_read(Arena *arena, const char *path, ModelFiles *files, Error *err);
+
+static inline bool tensor_is_external(const Onnx__Tensor *tensor) {
+    return tensor->data_location == 1;
+}
+
+// Finds every external file that the model at `path` names, and adds it to the digest and total.
+MUST_USE Status external_survey(Arena *arena, const char *path, ModelFiles *files, Error *err);
+
+// Opens the `size` bytes of an external tensor. After success, call external_close.
+MUST_USE Status external_open(const ModelFiles *files, const Onnx__Tensor *tensor, size_t size,
+                              ByteSource *source, Error *err);
+
+// Passes `status` on, or fails if the file has changed since it was digested.
+MUST_USE Status external_close(const ModelFiles *files, const Onnx__Tensor *tensor,
+                               const ByteSource *source, Status status, Error *err);
+
+#endif
