@@ -1,0 +1,64 @@
+// One accepted socket: bytes in, and coalesced bytes out. It knows no protocol. Loop thread only.
+#ifndef OPGATE_NET_CONNECTION_H
+#define OPGATE_NET_CONNECTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+typedef struct Connection Connection;
+
+// What is spoken on a connection. No callback is ever made from inside another, or from inside a
+// call to this header's functions, but for `open` and `drain`.
+typedef struct {
+    // Returns the session that the others get, or NULL to hang up.
+    void *(*open)(const void *context, Connection *connection);
+    void (*receive)(void *session, const uint8_t *bytes, size_t size);
+    // The one place to write from. It is called only while no earlier output is waiting for the
+    // peer: after input, after output has gone, and after connection_wake.
+    void (*produce)(void *session);
+    // Finish what has begun, take nothing new, then call connection_finish.
+    void (*drain)(void *session);
+    void (*alarm)(void *session);
+    // The last call. The connection is gone.
+    void (*close)(void *session);
+} Protocol;
+
+// Every connection of a server. Start from zeros.
+typedef struct {
+    LIST_HEAD(, Connection) members;
+    void (*emptied)(void *context); // if set, called whenever the last one has closed
+    void *context;
+    char input[256 << 10]; // shared, since each read is consumed before the next
+} ConnectionSet;
+
+void connections_accept(ConnectionSet *set, uv_stream_t *listener, const Protocol *protocol,
+                        const void *context);
+void connections_drain(ConnectionSet *set);
+void connections_abort(ConnectionSet *set);
+
+// Has `produce` called before the loop next sleeps.
+void connection_wake(Connection *connection);
+
+// Has `alarm` called once, after that long.
+void connection_set_alarm(Connection *connection, uint64_t milliseconds);
+
+// Whether `produce` has written enough for one system call and should return.
+bool connection_is_full(const Connection *connection);
+
+void connection_write(Connection *connection, const void *bytes, size_t size);
+
+// Writes without copying, where that pays. `release(owner)` is called once the bytes are no longer
+// needed, which may be at once.
+void connection_lend(Connection *connection, const void *bytes, size_t size,
+                     void (*release)(void *), void *owner);
+
+// Closes once the peer has all that was written. Call it from `produce`.
+void connection_finish(Connection *connection);
+
+// Closes now, and drops what is not yet sent.
+void connection_abort(Connection *connection);
+
+#endif
