@@ -83,6 +83,14 @@ static int decode_utf8(const unsigned char *bytes, uint32_t *code) {
     return *code < smallest[length] || *code > 0x10FFFF || surrogate ? 0 : length;
 }
 
+bool text_is_utf8(const char *string) {
+    int length = 1;
+    for (uint32_t code = 0; *string && length; string += length) {
+        length = decode_utf8((const unsigned char *)string, &code);
+    }
+    return length != 0;
+}
+
 // C0 and C1 controls, and the Unicode line and paragraph separators.
 static bool is_control(uint32_t code) {
     return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x2028 || code == 0x2029;

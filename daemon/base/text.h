@@ -32,4 +32,6 @@ void text_append_printable(Text *text, const char *string);
 // Appends `string` as a JSON string, quotes included, with the same care.
 void text_append_json(Text *text, const char *string);
 
+bool text_is_utf8(const char *string);
+
 #endif
