@@ -1,0 +1,105 @@
+// The operator calls. Each answers with a JSON report that the engine writes.
+#include "api/rpc.h"
+#include "api/tensor_codec.h"
+
+#include "admin.pb-c.h"
+
+typedef struct {
+    Rpc *rpc;
+    Status status;
+    Text text; // the report, or the error's message
+    Letter letter;
+} Outcome;
+
+static void answer(void *context) {
+    Outcome *outcome = context;
+    Rpc *rpc = outcome->rpc;
+    Text text = outcome->text; // `outcome` may go with the answer
+    Error err;
+    Status status = outcome->status;
+    if (text.failed) {
+        status = FAIL_NO_MEMORY(&err);
+    } else if (status != STATUS_OK) {
+        error_set(&err, "%s", text_string(&text));
+    } else {
+        Opgate__V1__Report reply = OPGATE__V1__REPORT__INIT;
+        reply.json = (char *)text_string(&text);
+        status = rpc_reply(rpc, &reply.base, &err);
+    }
+    if (status != STATUS_OK) {
+        grpc_fail(rpc->call, status, err.message);
+    }
+    text_free(&text);
+}
+
+// On any thread.
+static void on_done(void *context, Status status, const char *text) {
+    Outcome *outcome = context;
+    outcome->status = status;
+    text_append(&outcome->text, text);
+    mailbox_post(outcome->rpc->api->mailbox, &outcome->letter);
+}
+
+static Status expect_outcome(Rpc *rpc, Outcome **outcome, Error *err) {
+    *outcome = ARENA_NEW(rpc->arena, Outcome);
+    if (!*outcome) {
+        return FAIL_NO_MEMORY(err);
+    }
+    **outcome = (Outcome){.rpc = rpc, .letter = {.deliver = answer, .context = *outcome}};
+    return STATUS_OK;
+}
+
+static Status report_now(Rpc *rpc, void (*write_report)(Engine *, Text *)) {
+    Outcome outcome = {.rpc = rpc};
+    write_report(rpc->api->engine, &outcome.text);
+    answer(&outcome);
+    return STATUS_OK;
+}
+
+Status rpc_admin_status(Rpc *rpc, const void *message, Error *err) {
+    (void)message, (void)err;
+    return report_now(rpc, engine_report_status);
+}
+
+Status rpc_admin_models(Rpc *rpc, const void *message, Error *err) {
+    (void)message, (void)err;
+    return report_now(rpc, engine_report_models);
+}
+
+Status rpc_admin_reload(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__ReloadRequest *request = message;
+    Outcome *outcome = NULL;
+    TRY(expect_outcome(rpc, &outcome, err));
+    ReloadOptions options = {.ops_only = request->ops_only, .dry_run = request->dry_run};
+    engine_reload(rpc->api->engine, options, on_done, outcome);
+    return STATUS_OK;
+}
+
+static Status decode_input(Arena *arena, const Opgate__V1__ExplainRequest__Input *input,
+                           Tensor *tensor, Error *err) {
+    TRY(decode_tensor_header(input->datatype, input->shape, input->n_shape, tensor, err));
+    if (!input->contents.len) {
+        return STATUS_OK;
+    }
+    void *aligned = arena_copy(arena, input->contents.data, input->contents.len);
+    return aligned ? decode_raw_contents(aligned, input->contents.len, tensor, err)
+                   : FAIL_NO_MEMORY(err);
+}
+
+Status rpc_admin_explain(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__ExplainRequest *request = message;
+    NamedTensor *inputs = ARENA_ARRAY(rpc->arena, NamedTensor, request->n_inputs);
+    if (!inputs) {
+        return FAIL_NO_MEMORY(err);
+    }
+    for (size_t i = 0; i < request->n_inputs; i++) {
+        inputs[i].name = request->inputs[i]->name;
+        TRY(error_context(err, decode_input(rpc->arena, request->inputs[i], &inputs[i].tensor, err),
+                          "input \"%.200s\"", inputs[i].name));
+    }
+    Outcome *outcome = NULL;
+    TRY(expect_outcome(rpc, &outcome, err));
+    ExplainRequest explain = {request->model, request->version, inputs, (int)request->n_inputs};
+    engine_explain(rpc->api->engine, &explain, on_done, outcome);
+    return STATUS_OK;
+}

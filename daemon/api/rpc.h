@@ -1,0 +1,37 @@
+// One call as its handler sees it. Private to this folder.
+#ifndef OPGATE_API_RPC_H
+#define OPGATE_API_RPC_H
+
+#include "api/api.h"
+#include "api/request_body.h"
+
+typedef struct Method Method;
+
+typedef struct {
+    const Api *api;
+    const Method *method;
+    GrpcCall *call;
+    Arena *arena; // the call's
+    RequestBody body;
+    atomic_bool *cancelled; // a handler may point it at a flag, to be set if the caller gives up
+} Rpc;
+
+// `message` is the unpacked request, and lasts as long as the call. A failure is the call's answer.
+// OK means that the handler has answered, after which `rpc` may be gone, or that it will.
+typedef Status RpcHandler(Rpc *rpc, const void *message, Error *err);
+
+RpcHandler rpc_server_live, rpc_server_ready, rpc_model_ready, rpc_server_metadata,
+    rpc_model_metadata, rpc_model_infer;
+RpcHandler rpc_admin_status, rpc_admin_models, rpc_admin_reload, rpc_admin_explain;
+
+// Packs `message` into the call's arena.
+MUST_USE Status rpc_pack(Rpc *rpc, const ProtobufCMessage *message, WireBytes *packed, Error *err);
+
+// Answers with `message`, unless it fails.
+MUST_USE Status rpc_reply(Rpc *rpc, const ProtobufCMessage *message, Error *err);
+
+// The model is held until the call ends.
+MUST_USE Status rpc_acquire_model(Rpc *rpc, const char *name, const char *version,
+                                  ServedModel **model, Error *err);
+
+#endif

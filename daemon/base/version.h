@@ -1,0 +1,6 @@
+#ifndef OPGATE_BASE_VERSION_H
+#define OPGATE_BASE_VERSION_H
+
+#define OPGATE_VERSION "0.1.0"
+
+#endif
