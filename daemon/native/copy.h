@@ -13,4 +13,7 @@ void copy_strided(const Shape *shape, size_t element_size, const void *source,
 // Between two tensors of one type and shape, each in any layout.
 void copy_tensor(const Tensor *source, const Tensor *target);
 
+// Writes `count` copies of one element.
+void copy_fill(const void *element, size_t element_size, void *target, int64_t count);
+
 #endif

@@ -1,0 +1,128 @@
+#include "ops/movement.h"
+
+#include "dnn/move.h"
+#include "native/convert.h"
+
+Region op_input_region(const OpCall *call, int index) {
+    Region region = {.kind = REGION_OF_INPUT, .index = index};
+    layout_strides(&call->inputs[index].layout, &call->inputs[index].shape, region.strides);
+    return region;
+}
+
+Region op_output_region(const OpCall *call, int index) {
+    Region region = {.kind = REGION_OF_OUTPUT, .index = index};
+    layout_strides(&call->outputs[index].layout, &call->outputs[index].shape, region.strides);
+    return region;
+}
+
+Status op_add_move(OpCall *call, const Shape *shape, Region from, Region to) {
+    if (shape_count(shape) == 0) {
+        return STATUS_OK;
+    }
+    Move move = {.from = from, .to = to};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] > 1) {
+            move.from.strides[move.shape.rank] = from.strides[axis];
+            move.to.strides[move.shape.rank] = to.strides[axis];
+            move.shape.dims[move.shape.rank++] = shape->dims[axis];
+        }
+    }
+    MoveList *moves = call->params;
+    moves->items = arena_grow(call->arena, moves->items, (size_t)moves->count, sizeof move);
+    if (!moves->items) {
+        return FAIL_NO_MEMORY(call->err);
+    }
+    moves->items[moves->count++] = move;
+    return STATUS_OK;
+}
+
+Status op_run_moves(OpCall *call) {
+    moves_run(call->params, call->inputs, call->outputs);
+    return STATUS_OK;
+}
+
+void op_keep_channels_last(OpCall *call, int input) {
+    const Tensor *source = &call->inputs[input];
+    if (source->layout.permuted && tensor_is_channels_last(source)) {
+        for (int i = 0; i < call->output_count; i++) {
+            call->outputs[i].layout = layout_channels_last(source->shape.rank);
+        }
+    }
+}
+
+Status op_moves_by_layout_rule(OpCall *call) {
+    const MoveList *moves = call->params;
+    if (moves->count == 0 || !dnn_can_move(moves)) {
+        return op_decline(call, DECLINE_UNSUPPORTED);
+    }
+    if (!call->input_from_onednn || !tensor_is_channels_last(&call->inputs[0])) {
+        return op_decline(call, DECLINE_LAYOUT);
+    }
+    return op_use_dnn(call, dnn_move(&call->dnn, call->inputs[0].dtype, moves));
+}
+
+Status op_distinct_axes(OpCall *call, IntList *axes, int rank, int default_count) {
+    if (!axes->given) {
+        axes->count = default_count;
+    }
+    bool seen[MAX_RANK] = {false};
+    for (int i = 0; i < axes->count; i++) {
+        int axis = 0;
+        TRY(op_axis(call, axes->given ? axes->items[i] : i, rank, &axis));
+        if (seen[axis]) {
+            return OP_INVALID(call, "axis %d is listed twice", axis);
+        }
+        seen[axis] = true;
+        axes->items[i] = axis;
+    }
+    return STATUS_OK;
+}
+
+Status op_check_result_rank(OpCall *call, int rank) {
+    if (rank > MAX_RANK) {
+        return OP_UNSUPPORTED(call, "a result of rank %d is above the highest rank, %d", rank,
+                              MAX_RANK);
+    }
+    return STATUS_OK;
+}
+
+Status op_shape_from_list(OpCall *call, const char *attribute, int input, Shape *shape) {
+    IntList list;
+    TRY(op_check_rank(call, input, 0, 1));
+    TRY(op_int_list(call, attribute, input, &list));
+    if (!list.given) {
+        return OP_INVALID(call, "the shape is missing");
+    }
+    TRY(op_check_result_rank(call, list.count));
+    *shape = (Shape){.rank = list.count};
+    for (int axis = 0; axis < list.count; axis++) {
+        shape->dims[axis] = list.items[axis];
+    }
+    return STATUS_OK;
+}
+
+Status op_check_scalar(OpCall *call, int input, DTypeSet allowed) {
+    const Tensor *tensor = &call->inputs[input];
+    if (tensor_present(tensor) && tensor_count(tensor) != 1) {
+        return OP_INVALID(call, "input %d has shape %s; expected one element", input,
+                          shape_text(&tensor->shape).text);
+    }
+    return op_check_type(call, input, allowed);
+}
+
+Status op_type_attribute(OpCall *call, const char *attribute, DType otherwise, DTypeSet allowed,
+                         DType *dtype) {
+    int64_t number = attribute_int(call->node, attribute, otherwise);
+    *dtype = dtype_from_onnx(number);
+    if (!dtype_in(*dtype, allowed)) {
+        return OP_UNSUPPORTED(call, "attribute %s = %s is not supported", attribute,
+                              dtype_onnx_name(number));
+    }
+    return STATUS_OK;
+}
+
+uint64_t op_element(DType dtype, double value) {
+    uint64_t element = 0;
+    convert_elements(DTYPE_F64, &value, dtype, &element, 1);
+    return element;
+}
