@@ -64,7 +64,9 @@ typedef struct {
 
     // Set while the model loads, by passes/.
     const Op *op;
-    bool folded; // its outputs became constants, or nothing needs them
+    bool nested;       // it is in a subgraph
+    bool folded;       // its outputs became constants, or nothing needs them
+    DType folded_type; // of its main operand, if it was computed
 } Node;
 
 typedef struct {

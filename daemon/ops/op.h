@@ -60,6 +60,7 @@ struct OpCall {
     bool prefer_onednn;       // the operator asked: do not decline with DECLINE_NATIVE_FASTER
     bool input_from_onednn;   // a oneDNN kernel laid input 0 out
     bool view;                // infer may set it: output 0 is input 0's elements in the same order
+    uint32_t f32_outputs;     // infer may set it, by bit: outputs that OP_HALF_AS_F32 leaves f32
     const int *permutation;   // infer may set it: output 0 is input 0 with these axes
 
     // Running.
@@ -108,7 +109,8 @@ struct Op {
     size_t params_size;
     const void *variant; // tells the rows of a family apart: call->node->op->variant
 
-    // Sets each output's dtype and shape.
+    // Sets each output's dtype and shape. It may also give output 0 data that lasts as long as the
+    // model, and then nothing runs.
     OpFunction infer;
 
     // The native kernel. It is not run if every output is empty. `prepare_native` is optional, and
@@ -129,6 +131,10 @@ struct Op {
     // After `infer`: whether this f32 node is that function of input 0, and so can be fused.
     bool (*as_activation)(const OpCall *call, Activation *activation);
 };
+
+static inline bool op_input_steers(const Op *op, int input) {
+    return input < 32 && (op->shape_inputs & INPUT_BIT(input));
+}
 
 typedef struct {
     const Op *rows;
