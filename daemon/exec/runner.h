@@ -19,7 +19,7 @@ typedef struct {
     int threads;
 
     // Optional: receives each node's kernel and time, as far as the run gets. A node that is not
-    // reached shows what the op lists alone decide.
+    // reached has no calls and no back end; under plan_only, the one that the op lists give it.
     RunTrace *trace;
     // Run no more kernels than it takes to choose them all, and give no outputs. For `explain`.
     bool plan_only;

@@ -1,0 +1,122 @@
+// The layout and type conversions that the executor puts between nodes.
+#include "exec/planner.h"
+
+#include "dnn/reorder.h"
+#include "native/convert.h"
+#include "native/copy.h"
+#include "ops/support.h"
+
+// Between two forms of a value that differ in type or in layout, never in both.
+static void convert(const Tensor *source, const Tensor *target) {
+    if (source->dtype == target->dtype) {
+        copy_tensor(source, target);
+    } else {
+        convert_elements(source->dtype, source->data, target->dtype, target->data,
+                         tensor_count(source));
+    }
+}
+
+static Status run_conversion(OpCall *call) {
+    convert(&call->inputs[0], &call->outputs[0]);
+    return STATUS_OK;
+}
+
+static Status pack_form(void *context, void *packed, Error *err) {
+    (void)err;
+    Tensor *pair = context;
+    pair[1].data = packed;
+    convert(&pair[0], &pair[1]);
+    return STATUS_OK;
+}
+
+// A known value is converted now. The model's own constants are converted once for all plans.
+static Status convert_known(Planner *planner, const Slot *source, Tensor form, Slot **slot) {
+    const Tensor *known = &source->operand.tensor;
+    if (!known->constant) {
+        Layout layout = form.layout;
+        Shape shape = form.shape;
+        TRY(tensor_allocate(&form, form.dtype, &shape, planner->err));
+        form.layout = layout;
+        convert(known, &form);
+    } else {
+        int64_t recipe[2 * MAX_RANK + 2] = {known->dtype, form.dtype};
+        layout_strides(&form.layout, &form.shape, recipe + 2);
+        layout_strides(&known->layout, &known->shape, recipe + 2 + MAX_RANK);
+        Tensor pair[] = {*known, form};
+        WeightRequest request = {known->data, weight_recipe(0, recipe, sizeof recipe),
+                                 tensor_bytes(&form), pack_form, pair};
+        TRY(weight_cache_get(planner->model->weights, planner->plan->arena, &request,
+                             (const void **)&form.data, planner->err));
+    }
+    TRY(slot_create(planner, source->value, &form, slot));
+    (*slot)->from_constants = source->from_constants;
+    return STATUS_OK;
+}
+
+// Leaves the step native, with its reason, unless oneDNN takes it.
+static Status try_onednn(Planner *planner, const Tensor *from, const Tensor *to, Step *step) {
+    Reason *reason = &step->choice.reason;
+    *reason = program_bars_onednn(planner->program, NULL);
+    if (*reason == REASON_NONE && (from->dtype != DTYPE_F32 || to->dtype != DTYPE_F32)) {
+        *reason = REASON_UNSUPPORTED;
+    }
+    if (*reason != REASON_NONE) {
+        return STATUS_OK;
+    }
+    OpCall call = {.dnn = {.arena = planner->plan->arena,
+                           .impls = planner_impl_filter(planner),
+                           .err = planner->err}};
+    Status status = op_use_dnn(&call, dnn_reorder(&call.dnn, from, to));
+    TRY(planner_judge_onednn(planner, NULL, status, call.kernel.declined, reason));
+    if (*reason == REASON_NONE) {
+        step->kernel = call.kernel;
+        step->choice.backend = BACKEND_ONEDNN;
+    }
+    return STATUS_OK;
+}
+
+static Status add_conversion(Planner *planner, Slot *source, const Tensor *form, int before_node,
+                             Slot **slot) {
+    const Tensor *from = &source->operand.tensor;
+    Step step = {
+        .kernel = {.run = run_conversion, .impl = "portable"},
+        .input_room = 1,
+        .output_room = 1,
+        .before_node = before_node,
+        .value = source->value,
+        .choice = {.backend = BACKEND_NATIVE, .dtype = from->dtype},
+    };
+    TRY(slot_create(planner, source->value, form, slot));
+    if (tensor_count(form) == 0) {
+        return STATUS_OK;
+    }
+    TRY(try_onednn(planner, from, form, &step));
+    step.choice.impl = step.kernel.impl;
+    return step_add(planner, step, &source, slot);
+}
+
+static Status find_or_add_form(Planner *planner, Slot **slot, DType dtype, Layout layout,
+                               int before_node) {
+    Slot *source = *slot;
+    Tensor form = {.dtype = dtype, .layout = layout, .shape = source->operand.tensor.shape};
+    for (Slot *other = source; other; other = other->other_form) {
+        const Tensor *tensor = &other->operand.tensor;
+        if (tensor->dtype == dtype && layout_same(&tensor->layout, &layout, &form.shape)) {
+            // Equal in memory, but the reader may look at how the layout is spelled.
+            return slot_view(planner, other, other->value, &form, slot);
+        }
+    }
+    TRY(source->operand.tensor.data ? convert_known(planner, source, form, slot)
+                                    : add_conversion(planner, source, &form, before_node, slot));
+    (*slot)->other_form = source->other_form;
+    source->other_form = *slot;
+    return STATUS_OK;
+}
+
+Status slot_in_layout(Planner *planner, Slot **slot, Layout layout, int before_node) {
+    return find_or_add_form(planner, slot, (*slot)->operand.tensor.dtype, layout, before_node);
+}
+
+Status slot_as_type(Planner *planner, Slot **slot, DType dtype, int before_node) {
+    return find_or_add_form(planner, slot, dtype, (*slot)->operand.tensor.layout, before_node);
+}

@@ -1,0 +1,18 @@
+// A program's plans, most recently used first, within a bound. Safe from any thread.
+#ifndef OPGATE_EXEC_PLAN_CACHE_H
+#define OPGATE_EXEC_PLAN_CACHE_H
+
+#include "exec/plan.h"
+
+typedef struct PlanCache PlanCache;
+
+// For a program of `task_count` tasks in all. It lasts as long as `arena`. NULL without memory.
+PlanCache *plan_cache_create(Arena *arena, int task_count);
+
+// A reference to a plan that fits, or NULL.
+Plan *plan_cache_find(PlanCache *cache, const PlanKey *key);
+
+// Takes a reference of its own, and drops the plans that have gone unused longest.
+void plan_cache_add(PlanCache *cache, Plan *plan);
+
+#endif

@@ -1,0 +1,28 @@
+// The inside of a Program, for this folder.
+#ifndef OPGATE_EXEC_PROGRAM_PARTS_H
+#define OPGATE_EXEC_PROGRAM_PARTS_H
+
+#include "exec/plan_cache.h"
+#include "exec/program.h"
+
+struct Program {
+    Arena *arena;
+    atomic_int references;
+    Model *model;
+    const char *name;
+    const Policy *policy;
+    Schedule schedule;
+    PlanCache *plans;
+
+    // The only parts that change. Plans made before a fallback no longer fit.
+    atomic_int fallbacks;
+    atomic_bool *fell_back; // by node id; one more stands for the executor's reorders
+};
+
+// Why a node (NULL for the executor's reorders) may not even try oneDNN, or REASON_NONE.
+Reason program_bars_onednn(const Program *program, const Node *node);
+
+// Keeps the node (or the reorders) native from now on, and logs why, once.
+void program_fall_back(Program *program, const Node *node, const Error *cause);
+
+#endif

@@ -1,0 +1,171 @@
+#include "exec/run.h"
+
+#include "base/clock.h"
+#include "ops/call.h"
+
+#include <sanitizer/asan_interface.h>
+
+typedef struct {
+    Runner *runner;
+    const Plan *plan;
+    Tensor *holders; // by storage: its address, and who owns it
+    Tensor *tensors; // the operands of the step under way
+    Error *err;
+} PlanRun;
+
+static NodeTrace *trace_entry(RunTrace *trace, const Step *step) {
+    if (step->node) {
+        return &trace->nodes[step->node->id];
+    }
+    bool is_cast = step->operands[0].tensor.dtype != step->operands[1].tensor.dtype;
+    return run_trace_conversion(trace, step->before_node, step->value, is_cast);
+}
+
+Status trace_plan(Runner *runner, const Plan *plan, Error *err) {
+    RunTrace *trace = runner->request->trace;
+    for (int i = 0; trace && i < plan->choice_count; i++) {
+        NodeTrace *entry = &trace->nodes[plan->choices[i].node];
+        entry->choice = plan->choices[i].choice;
+        entry->calls++;
+    }
+    for (int i = 0; trace && i < plan->step_count; i++) {
+        if (!plan->steps[i].node) {
+            NodeTrace *entry = trace_entry(trace, &plan->steps[i]);
+            if (!entry) {
+                return FAIL_NO_MEMORY(err);
+            }
+            entry->choice = plan->steps[i].choice;
+            entry->calls++;
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status reserve(PlanRun *run) {
+    Runner *runner = run->runner;
+    const Plan *plan = run->plan;
+    size_t tensor_count = (size_t)plan->storage_count + (size_t)plan->widest_step;
+    TRY(workspace_reserve(&runner->slab, plan->slab_bytes, run->err));
+    TRY(workspace_reserve(&runner->scratch, plan->scratch_bytes, run->err));
+    TRY(workspace_reserve(&runner->operands, tensor_count * sizeof(Tensor), run->err));
+    ASAN_POISON_MEMORY_REGION(runner->slab.data, runner->slab.capacity);
+    ASAN_POISON_MEMORY_REGION(runner->scratch.data, runner->scratch.capacity);
+    run->holders = runner->operands.data;
+    run->tensors = run->holders + plan->storage_count;
+    for (int i = 0; i < plan->storage_count; i++) {
+        run->holders[i].owner = NULL;
+    }
+    return STATUS_OK;
+}
+
+static Status locate_storages(PlanRun *run) {
+    for (int i = 0; i < run->plan->storage_count; i++) {
+        const Storage *storage = &run->plan->storages[i];
+        if (storage->kind == STORAGE_SLAB) {
+            run->holders[i].data = (char *)run->runner->slab.data + storage->offset;
+        } else if (storage->kind == STORAGE_INPUT) {
+            run->holders[i] = tensor_retain(&run->runner->frame[storage->value]);
+        } else {
+            TRY(tensor_allocate(&run->holders[i], DTYPE_U8, &SHAPE((int64_t)storage->bytes),
+                                run->err));
+        }
+    }
+    return STATUS_OK;
+}
+
+// Under AddressSanitizer, opens or closes the parts of the slab and the scratch that a step owns.
+static void set_reachable(const PlanRun *run, const Step *step, bool reachable) {
+#ifdef __SANITIZE_ADDRESS__
+    void (*mark)(void const volatile *, size_t) =
+        reachable ? __asan_unpoison_memory_region : __asan_poison_memory_region;
+    mark(run->runner->scratch.data, step->kernel.scratch_bytes);
+    for (int i = 0; i < step->input_room + step->output_room; i++) {
+        int storage = step->operands[i].storage;
+        if (storage != NO_STORAGE && run->plan->storages[storage].kind == STORAGE_SLAB) {
+            mark(run->holders[storage].data, run->plan->storages[storage].bytes);
+        }
+    }
+#else
+    (void)run, (void)step, (void)reachable;
+#endif
+}
+
+static Status run_step(PlanRun *run, const Step *step) {
+    for (int i = 0; i < step->input_room + step->output_room; i++) {
+        const Operand *operand = &step->operands[i];
+        run->tensors[i] = operand->tensor;
+        if (operand->storage != NO_STORAGE) {
+            run->tensors[i].data = run->holders[operand->storage].data;
+        }
+    }
+    OpCall call = {
+        .node = step->node,
+        .input_count = step->node ? step->node->input_count : 1,
+        .output_count = step->node ? step->node->output_count : 1,
+        .inputs = run->tensors,
+        .outputs = run->tensors + step->input_room,
+        .err = run->err,
+        .params = step->params,
+        .epilogue = step->epilogue,
+        .kernel = step->kernel,
+        .scratch = run->runner->scratch.data,
+    };
+    set_reachable(run, step, true);
+    Status status = step->kernel.run(&call);
+    set_reachable(run, step, false);
+    if (status == STATUS_INTERNAL && step->kernel.dnn) {
+        program_fall_back(run->runner->program, step->node, run->err);
+        run->runner->fell_back = true;
+    }
+    return step->node ? node_context(step->node, status, run->err) : status;
+}
+
+static Status run_steps(PlanRun *run) {
+    RunTrace *trace = run->runner->request->trace;
+    int64_t started = trace ? clock_monotonic_ns() : 0;
+    for (int i = 0; i < run->plan->step_count; i++) {
+        const Step *step = &run->plan->steps[i];
+        TRY(runner_check_stop(run->runner, run->err));
+        TRY(run_step(run, step));
+        if (trace) {
+            int64_t now = clock_monotonic_ns();
+            trace_entry(trace, step)->ns += now - started;
+            run->runner->traced_ns += now - started;
+            started = now;
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status hand_on_exports(PlanRun *run) {
+    for (int i = 0; i < run->plan->export_count; i++) {
+        const Export *export = &run->plan->exports[i];
+        Tensor source = export->operand.tensor;
+        if (export->operand.storage != NO_STORAGE) {
+            source.data = run->holders[export->operand.storage].data;
+            source.owner = run->holders[export->operand.storage].owner;
+        }
+        Tensor shared;
+        TRY(tensor_share(&shared, &source, run->err));
+        runner_hold(run->runner, export->value, shared);
+    }
+    return STATUS_OK;
+}
+
+static Status run_reserved(PlanRun *run) {
+    TRY(locate_storages(run));
+    TRY(run_steps(run));
+    return hand_on_exports(run);
+}
+
+Status run_plan(Runner *runner, const Plan *plan, Error *err) {
+    PlanRun run = {.runner = runner, .plan = plan, .err = err};
+    TRY(reserve(&run));
+    Status status = run_reserved(&run);
+    for (int i = 0; i < plan->storage_count; i++) {
+        if (run.holders[i].owner) {
+            tensor_release(&run.holders[i]);
+        }
+    }
+    return status;
+}
