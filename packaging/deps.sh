@@ -19,7 +19,7 @@ build libnghttp2-dev    nghttp2/nghttp2.h
 build libprotobuf-c-dev protobuf-c/protobuf-c.h
 build protobuf-c-compiler protoc-gen-c
 build protobuf-compiler protoc
-build nanopb            nanopb_generator.py
+build nanopb            protoc-gen-nanopb
 build libnanopb-dev     pb.h
 build libcjson-dev      cjson/cJSON.h
 build libxxhash-dev     xxhash.h
