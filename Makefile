@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 LANGUAGE := -std=c11 -D_GNU_SOURCE $(WARNINGS)
 
-all: $(BUILD)/opgated
+all: $(BUILD)/opgated client
 
 # The daemon
 
@@ -55,6 +55,50 @@ $(BUILD)/gen/%.pb-c.c: proto/%.proto | check-deps
 $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 	$(CC) $(CFLAGS) -I$(BUILD)/gen -c -o $@ $<
 
+# The client library and command
+
+SONAME := libopgate.so.1
+NANOPB := $(BUILD)/gen/inference.pb.c $(BUILD)/gen/admin.pb.c
+CLIENT_FLAGS := $(LANGUAGE) -fPIC -Iclient -Iclient/include -Idaemon -isystem $(BUILD)/gen
+# The few plain files that the client shares with the daemon.
+SHARED_SOURCES := $(addprefix daemon/,base/arena.c base/clock.c base/status.c base/text.c \
+	tensor/dtype.c tensor/shape.c)
+client_objects = $(patsubst %.c,$(BUILD)/pic/%.o,$(SHARED_SOURCES) $(1))
+LIBRARY_OBJECTS := $(call client_objects,$(wildcard client/lib/*.c)) $(NANOPB:.c=.o)
+COMMAND_OBJECTS := $(call client_objects,$(wildcard client/cli/*.c))
+
+client: $(BUILD)/opgate $(BUILD)/libopgate.a $(BUILD)/libopgate.so
+
+$(BUILD)/pic/%.o: %.c | $(NANOPB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CLIENT_FLAGS) -MD -MP -c -o $@ $<
+
+# In a union, a oneof's string callback would share its storage with numbers from the wire.
+$(BUILD)/gen/%.pb.c: proto/%.proto | check-deps
+	@mkdir -p $(@D)
+	protoc -Iproto --nanopb_opt=-sno_unions:true --nanopb_out=$(@D) $<
+
+$(BUILD)/gen/%.pb.o: $(BUILD)/gen/%.pb.c
+	$(CC) $(CFLAGS) -fPIC -c -o $@ $<
+
+# One object, nanopb included, in which only opgate_* is global: neither library clashes with a
+# program's own names.
+$(BUILD)/libopgate.o: $(LIBRARY_OBJECTS)
+	$(CC) -r -nostdlib -o $@ $^ -l:libprotobuf-nanopb.a
+	objcopy --wildcard --keep-global-symbol='opgate_*' $@
+
+$(BUILD)/libopgate.a: $(BUILD)/libopgate.o
+	$(AR) rcs $@ $<
+
+$(BUILD)/$(SONAME): $(BUILD)/libopgate.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs -o $@ $< -lnghttp2
+
+$(BUILD)/libopgate.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(BUILD)/opgate: $(COMMAND_OBJECTS) $(BUILD)/libopgate.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lnghttp2 -lcjson -lm
+
 # Dependencies. Targets that install go on in a second make, which sees what was installed.
 
 check-deps:
@@ -63,14 +107,32 @@ check-deps:
 deps:
 	@$(SETUP) install build test lint
 
+demo:
+	@$(SETUP) install build
+	@echo 'Building; the first time takes a few minutes.'
+	@$(MAKE) -s $(PARALLEL) all
+	@config/demo/demo.sh $(BUILD)
+
 # Tests
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/unit/client/test_*.c))
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS) -lcmocka
 
-test-programs: all $(UNIT_TESTS)
+$(BUILD)/tests/unit/client/test_npy: $(call client_objects,tests/unit/client/test_npy.c client/cli/npy.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lm
+
+# Programs that use the library as a user's would, for the end-to-end tests to run.
+LIBRARY_USERS := $(BUILD)/client/examples/classify $(BUILD)/tests/e2e/library_driver
+
+$(LIBRARY_USERS): $(BUILD)/%: %.c $(BUILD)/libopgate.so
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -std=c11 -pedantic $(WARNINGS) -Iclient/include $(LDFLAGS) -o $@ $< \
+		-L$(BUILD) -lopgate -Wl,-rpath,$(abspath $(BUILD))
+
+test-programs: all $(UNIT_TESTS) $(LIBRARY_USERS)
 
 test:
 	@$(SETUP) install build test
@@ -88,7 +150,7 @@ test-sanitize:
 FILES ?= $(sort $(shell find $(wildcard daemon client tests) -name '*.[ch]'))
 C_FILES = $(filter %.c,$(FILES))
 TYPED_PYTHON = $(shell find $(wildcard .ci config packaging) -name '*.py')
-LINT_FLAGS := $(DAEMON_FLAGS) -Werror
+LINT_FLAGS := $(DAEMON_FLAGS) -Iclient -Iclient/include -Werror
 # clang reads GCC's omp.h, less the one attribute form that it does not know.
 TIDY_FLAGS := $(LINT_FLAGS) -idirafter $(BUILD)/lint '-D__malloc__(...)=__malloc__'
 EACH_C_FILE = printf '%s\n' $(C_FILES) | xargs -P $(JOBS) -I FILE
@@ -109,19 +171,20 @@ lint-scripts:
 	@$(PYTHON) -m mypy --no-error-summary $(TYPED_PYTHON)
 	@shellcheck --external-sources --check-sourced $(wildcard .ci/run packaging/deps.sh config/*/*.sh)
 
-lint-warnings: | $(GENERATED)
+lint-warnings: | $(GENERATED) $(NANOPB)
 	@$(EACH_C_FILE) $(CC) $(LINT_FLAGS) -fsyntax-only FILE
 
 # Without carets clang does not print its count of the warnings that it hid in system headers.
-lint-tidy: | $(GENERATED)
+lint-tidy: | $(GENERATED) $(NANOPB)
 	@mkdir -p $(BUILD)/lint && ln -sf $$($(CC) -print-file-name=include/omp.h) $(BUILD)/lint
 	@$(EACH_C_FILE) clang-tidy --quiet FILE -- $(TIDY_FLAGS) -fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all objects check-deps deps test-programs test test-sanitize clean \
+.PHONY: all objects client check-deps deps demo test-programs test test-sanitize clean \
 	lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
 .SECONDARY:
 .DELETE_ON_ERROR:
--include $(wildcard $(addprefix $(BUILD)/,daemon/*.d daemon/*/*.d tests/unit/*.d))
+-include $(wildcard $(addprefix $(BUILD)/,daemon/*.d daemon/*/*.d tests/unit/*.d pic/*/*/*.d \
+	pic/tests/unit/client/*.d))

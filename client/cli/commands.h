@@ -1,0 +1,13 @@
+// The commands. Each prints its own results and errors.
+#ifndef OPGATE_CLI_COMMANDS_H
+#define OPGATE_CLI_COMMANDS_H
+
+#include "cli/options.h"
+
+ExitCode run_status(const Options *options);
+ExitCode run_models(const Options *options);
+ExitCode run_infer(const Options *options);
+ExitCode run_reload(const Options *options);
+ExitCode run_explain(const Options *options);
+
+#endif
