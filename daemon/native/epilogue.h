@@ -5,6 +5,8 @@
 
 #include "native/activation.h"
 
+#include <stdbool.h>
+
 enum { MAX_POST_OPS = 6 };
 
 typedef enum { POST_ACTIVATION, POST_ADD, POST_MUL } PostOpKind;
@@ -25,5 +27,14 @@ typedef struct {
     int post_op_count;
     PostOp post_ops[MAX_POST_OPS];
 } Epilogue;
+
+bool epilogue_is_empty(const Epilogue *epilogue);
+
+// Puts `op` before the other post-ops. False if there is no room.
+bool epilogue_prepend(Epilogue *epilogue, PostOp op);
+
+// Writes the shift that stands for adding factor * bias[channel * stride] before the epilogue.
+void epilogue_fold_bias(const Epilogue *epilogue, const float *bias, int64_t stride, float factor,
+                        int64_t channels, float *shift);
 
 #endif

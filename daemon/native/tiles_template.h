@@ -1,0 +1,204 @@
+// The body of native/tiles.h's kernels. A source file includes it once, after defining
+//
+//     TILE_KERNELS    the name of the table to define
+//     TILE_TARGET     the functions' target attribute
+//     LANES           floats in a vector
+//     PANEL_VECTORS   2 or 4: TILE_ROWS times as many sums must fit the registers
+//
+// and, where the instruction set has them, all of VECTOR_MAX, VECTOR_MIN (which give their second
+// operand if it is NaN), LOAD_PART and STORE_PART.
+#include "base/checked.h"
+#include "native/tiles.h"
+
+typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef Vector UnalignedVector __attribute__((aligned(sizeof(float)), may_alias));
+
+enum { PANEL_COLUMNS = LANES * PANEL_VECTORS, LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
+
+// Tile sizes reach these functions as constants, so the loops unroll and the sums are registers.
+#define TILE_INLINE TILE_TARGET static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+#define SPLAT(value) ((value) - (Vector){0})
+
+#ifndef VECTOR_MAX
+typedef int32_t Mask __attribute__((vector_size(sizeof(Vector))));
+#define SELECT(mask, a, b) ((Vector)(((mask) & (Mask)(a)) | (~(mask) & (Mask)(b))))
+#define VECTOR_MAX(a, b) SELECT((a) > (b), a, b)
+#define VECTOR_MIN(a, b) SELECT((a) < (b), a, b)
+#define LOAD_PART load_part
+#define STORE_PART store_part
+
+TILE_TARGET static Vector load_part(const float *source, int count) {
+    Vector value = {0};
+    for (int lane = 0; lane < count; lane++) {
+        value[lane] = source[lane];
+    }
+    return value;
+}
+
+TILE_TARGET static void store_part(float *target, int count, Vector value) {
+    for (int lane = 0; lane < count; lane++) {
+        target[lane] = value[lane];
+    }
+}
+#endif
+
+// Where a tile lies in its block. Only its last vector may hold fewer than LANES columns.
+typedef struct {
+    int64_t row;
+    int64_t column;
+    int rows;
+    int vectors;
+    bool partial;
+    int last_lanes;
+} Tile;
+
+typedef Vector Sums[TILE_ROWS][ONE_ROW_VECTORS];
+
+TILE_INLINE Vector load(Tile tile, const float *row, int64_t v) {
+    if (tile.partial && v == tile.vectors - 1) {
+        return LOAD_PART(row + v * LANES, tile.last_lanes);
+    }
+    return *(const UnalignedVector *)(row + v * LANES);
+}
+
+TILE_INLINE void store(Tile tile, float *row, int64_t v, Vector value) {
+    if (tile.partial && v == tile.vectors - 1) {
+        STORE_PART(row + v * LANES, tile.last_lanes, value);
+    } else {
+        *(UnalignedVector *)(row + v * LANES) = value;
+    }
+}
+
+#define FOR_EACH_SUM(tile, i, v)                       \
+    UNROLLED for (int64_t i = 0; i < (tile).rows; i++) \
+        UNROLLED for (int64_t v = 0; v < (tile).vectors; v++)
+
+TILE_INLINE void start_sums(const TileOutput *out, Tile tile, Sums sums) {
+    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+        Vector bias = out->bias ? load(tile, out->bias + tile.column, v) : (Vector){0};
+        UNROLLED for (int i = 0; i < tile.rows; i++) {
+            sums[i][v] = bias;
+        }
+    }
+}
+
+TILE_INLINE void store_sums(const TileOutput *out, Tile tile, Sums sums) {
+    if (out->addend) {
+        const float *addend = out->addend + tile.row * out->addend_stride + tile.column;
+        FOR_EACH_SUM(tile, i, v) {
+            sums[i][v] += load(tile, addend + i * out->addend_stride, v);
+        }
+    }
+    if (out->clamped) {
+        Vector low = SPLAT(out->low);
+        Vector high = SPLAT(out->high);
+        FOR_EACH_SUM(tile, i, v) {
+            Vector raised = VECTOR_MAX(low, sums[i][v]);
+            sums[i][v] = VECTOR_MIN(high, raised);
+        }
+    }
+    int64_t stride = out->c_stride;
+    float *c = out->c + tile.row * stride + tile.column;
+    FOR_EACH_SUM(tile, i, v) {
+        store(tile, c + i * stride, v, sums[i][v]);
+    }
+}
+
+TILE_INLINE void compute_tile(const TileBlock *block, Tile tile, bool depthwise) {
+    Sums sums;
+    const float *a[TILE_ROWS];
+    start_sums(&block->out, tile, sums);
+    UNROLLED for (int i = 0; i < tile.rows; i++) {
+        a[i] = block->a + block->row_offsets[tile.row + i] + (depthwise ? tile.column : 0);
+    }
+    const float *b = block->b;
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < block->depth; k++) {
+        int64_t offset = block->depth_offsets[k];
+        const float *b_row =
+            depthwise ? b + block->b_offsets[k] + tile.column : b + k * block->b_stride;
+        Vector weights[ONE_ROW_VECTORS];
+        UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
+            weights[v] =
+                *(const UnalignedVector *)(b_row + v / PANEL_VECTORS * block->panel_stride +
+                                           v % PANEL_VECTORS * LANES);
+        }
+        FOR_EACH_SUM(tile, i, v) {
+            Vector value = depthwise ? load(tile, a[i] + offset, v) : SPLAT(a[i][offset]);
+            sums[i][v] += value * weights[v];
+        }
+    }
+    store_sums(&block->out, tile, sums);
+}
+
+// `rows` is a constant here; this makes the width one too.
+TILE_INLINE void compute_rows(const TileBlock *block, int64_t row, int rows, bool depthwise) {
+    int64_t column = 0;
+    for (; column + PANEL_COLUMNS <= block->columns; column += PANEL_COLUMNS) {
+        compute_tile(block, (Tile){row, column, rows, PANEL_VECTORS, false, LANES}, depthwise);
+    }
+    int left = (int)(block->columns - column);
+    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+        int lanes = left - (vectors - 1) * LANES;
+        if (lanes > 0 && lanes <= LANES) {
+            compute_tile(block, (Tile){row, column, rows, vectors, lanes < LANES, lanes},
+                         depthwise);
+        }
+    }
+}
+
+// Computes the next rows and returns how many. A last tile of one or two rows would wait on its
+// own sums, so the last two tiles share what is left.
+TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool depthwise) {
+    int64_t left = block->rows - row;
+    int64_t wanted = left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? left / 2 : TILE_ROWS;
+    UNROLLED for (int rows = 1; rows <= TILE_ROWS; rows++) {
+        if (rows == wanted) {
+            compute_rows(block, row, rows, depthwise);
+        }
+    }
+    return (int)wanted;
+}
+
+TILE_TARGET static void multiply(const TileBlock *block) {
+    if (block->columns > PANEL_COLUMNS) {
+        if (block->rows == 1) {
+            compute_tile(block, (Tile){0, 0, 1, ONE_ROW_VECTORS, false, LANES}, false);
+        } else {
+            compute_tile(block, (Tile){0, 0, 2, TWO_ROW_VECTORS, false, LANES}, false);
+        }
+        return;
+    }
+    // Weights come from far memory, so each tile asks for its share of the next panel.
+    int64_t ahead = block->next_b ? block->depth * PANEL_COLUMNS : 0;
+    int64_t share = ceil_div(ahead, ceil_div(block->rows, TILE_ROWS));
+    int64_t fetched = 0;
+    for (int64_t row = 0; row < block->rows; row += compute_next_rows(block, row, false)) {
+        for (int64_t end = min_i64(fetched + share, ahead); fetched < end; fetched += LINE_FLOATS) {
+            __builtin_prefetch(block->next_b + fetched, 0, 2);
+        }
+    }
+}
+
+TILE_TARGET static void depthwise(const TileBlock *block) {
+    for (int64_t row = 0; row < block->rows;) {
+        row += compute_next_rows(block, row, true);
+    }
+}
+
+// The compiler makes a vector version of these for a stride of 1.
+TILE_TARGET static void add_row(float *restrict target, const float *restrict source,
+                                int64_t stride, float factor, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        target[i] += factor * (stride ? source[i * stride] : *source);
+    }
+}
+
+TILE_TARGET static void mul_row(float *restrict target, const float *restrict source,
+                                int64_t stride, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        target[i] *= stride ? source[i * stride] : *source;
+    }
+}
+
+const TileKernels TILE_KERNELS = {LANES, PANEL_COLUMNS, multiply, depthwise, add_row, mul_row};
