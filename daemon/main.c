@@ -129,7 +129,7 @@ static Status start(Daemon *daemon, const ConfigSource *source, Error *err) {
     Config *config = NULL;
     TRY(config_load(source, &config, err));
     int cpus = cpu_budget();
-    LOG_INFO("opgated %s: oneDNN %s on %s, native kernels on %s, %d threads", OPGATE_VERSION,
+    LOG_INFO("opgated %s: oneDNN %s on %s, native kernels on %s, threads: %d", OPGATE_VERSION,
              dnn_version(), dnn_isa(), isa_name(cpu_isa()),
              config->threads ? config->threads : cpus);
     TRY(engine_create(source, config, cpus, &daemon->engine, err));
