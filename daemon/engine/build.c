@@ -1,0 +1,105 @@
+#include "engine/build.h"
+
+#include "engine/load.h"
+#include "engine/node_lists.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+static Status attach_program(Build *build, ServedModel *entry, const ServedModel *old) {
+    Arena *arena = build->next->arena;
+    PolicyLevel levels[LEVEL_COUNT];
+    served_model_levels(entry, levels);
+    const Policy *policy = policy_create(levels, LEVEL_COUNT, entry->model, arena);
+    if (!policy) {
+        return FAIL_NO_MEMORY(build->err);
+    }
+    const uint64_t parts[] = {entry->model->content_digest, policy_digest(policy)};
+    entry->info.config_digest = arena_printf(arena, "%016" PRIx64, XXH64(parts, sizeof parts, 0));
+    if (!entry->info.config_digest) {
+        return FAIL_NO_MEMORY(build->err);
+    }
+    if (old && old->program && program_can_serve(old->program, entry->model, policy)) {
+        entry->program = program_retain(old->program);
+        return STATUS_OK;
+    }
+    return program_create(entry->model, entry->info.name, policy, &entry->program, build->err);
+}
+
+// The shapes last served carry over to a new file or version, if it takes the same inputs.
+static void inherit_shapes(ServedModel *entry, const ServedModel *old) {
+    const Ports *inputs = &entry->signature.inputs;
+    bool fits = old && old->model && old->signature.inputs.count == inputs->count &&
+                served_model_last_shapes(old, entry->last_shapes);
+    for (int i = 0; fits && i < inputs->count; i++) {
+        const Shape *shape = &entry->last_shapes[i];
+        fits = strcmp(inputs->tensors[i].name, old->signature.inputs.tensors[i].name) == 0 &&
+               (shape->rank == UNKNOWN_RANK ? entry->signature.has_default[i]
+                                            : signature_fits(&inputs->tensors[i], shape));
+    }
+    entry->was_served = fits;
+}
+
+static Status describe(Build *build, ServedModel *entry) {
+    const Generation *next = build->next;
+    const Signature *signature = &entry->signature;
+    ModelInfo *info = &entry->info;
+    const char **versions = NULL;
+    for (int i = 0; i < next->model_count; i++) {
+        const ServedModel *other = &next->models[i];
+        if (other->model && strcmp(other->info.name, info->name) == 0) {
+            versions = (const char **)arena_grow(next->arena, (void *)versions,
+                                                 (size_t)info->version_count, sizeof *versions);
+            if (!versions) {
+                return FAIL_NO_MEMORY(build->err);
+            }
+            versions[info->version_count++] = other->info.version;
+        }
+    }
+    info->versions = versions;
+    info->inputs = signature->required;
+    info->input_count = signature->required_count;
+    info->outputs = signature->outputs.tensors;
+    info->output_count = signature->outputs.count;
+    info->properties = entry->model->properties;
+    info->property_count = entry->model->property_count;
+    info->generation = next->number;
+    return STATUS_OK;
+}
+
+static Status make_servable(Build *build, ServedModel *entry) {
+    Arena *arena = build->next->arena;
+    const ServedModel *old = generation_find(build->previous, entry->info.name, entry->version);
+    TRY(signature_build(entry->model, arena, &entry->signature, build->err));
+    entry->last_shapes = ARENA_ARRAY(arena, Shape, entry->signature.inputs.count);
+    if (!entry->last_shapes) {
+        return FAIL_NO_MEMORY(build->err);
+    }
+    inherit_shapes(entry, old && old->model ? old : generation_find(build->previous, entry->info.name, 0));
+    TRY(attach_program(build, entry, old));
+    return describe(build, entry);
+}
+
+static int compare_entries(const void *a, const void *b) {
+    const ServedModel *first = a;
+    const ServedModel *second = b;
+    int order = strcmp(first->info.name, second->info.name);
+    return order ? order : first->version - second->version;
+}
+
+Status generation_build(Generation *generation, const BuildOptions *options, Error *err) {
+    Build build = {generation, options->previous, err};
+    TRY(options->keep_models ? keep_models(&build) : load_models(&build, options->stopping));
+    qsort(generation->models, (size_t)generation->model_count, sizeof(ServedModel),
+          compare_entries);
+    TRY(node_lists_check_generation(generation, err));
+    for (int i = 0; i < generation->model_count; i++) {
+        ServedModel *entry = &generation->models[i];
+        if (entry->model) {
+            TRY(error_context(err, make_servable(&build, entry), "model %s", entry->info.name));
+        }
+    }
+    return STATUS_OK;
+}

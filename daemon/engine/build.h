@@ -1,0 +1,17 @@
+// Makes a generation beside the one in use. Slow, and for one thread at a time.
+#ifndef OPGATE_ENGINE_BUILD_H
+#define OPGATE_ENGINE_BUILD_H
+
+#include "engine/generation.h"
+
+typedef struct {
+    const Generation *previous; // NULL at start-up
+    bool keep_models;           // serve those of `previous`, and open no model file
+    const atomic_bool *stopping;
+} BuildOptions;
+
+// Fills in the models of an empty generation. A model that does not load is marked and logged, and
+// does not fail the build; a config that does not fit the models does, with INVALID_ARGUMENT.
+MUST_USE Status generation_build(Generation *generation, const BuildOptions *options, Error *err);
+
+#endif

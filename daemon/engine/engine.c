@@ -1,0 +1,137 @@
+#include "engine/engine.h"
+
+#include "base/clock.h"
+#include "cpu/parallel.h"
+#include "engine/state.h"
+
+#include <stdlib.h>
+
+enum { MAX_QUEUED_TASKS = 256 };
+
+static Status start_threads(Engine *engine, Error *err) {
+    TRY(trace_writer_create(&engine->tracer, err));
+    TRY(pool_create("opgate-loader", 1, MAX_QUEUED_TASKS, &engine->loader, err));
+    return pool_create("opgate-worker", engine->threads, engine->start_config->max_queued_requests,
+                       &engine->workers, err);
+}
+
+Status engine_create(const ConfigSource *source, Config *config, int cpus, Engine **engine,
+                     Error *err) {
+    Engine *created = malloc(sizeof *created);
+    if (!created) {
+        config_destroy(config);
+        return FAIL_NO_MEMORY(err);
+    }
+    *created = (Engine){.source = source,
+                        .start_config = config,
+                        .threads = config->threads ? config->threads : cpus,
+                        .started_wall_ns = clock_wall_ns(),
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    Status status = start_threads(created, err);
+    if (status != STATUS_OK) {
+        engine_destroy(created);
+        return status;
+    }
+    *engine = created;
+    return STATUS_OK;
+}
+
+void engine_destroy(Engine *engine) {
+    if (!engine) {
+        return;
+    }
+    atomic_store(&engine->stopping, true);
+    pool_destroy(engine->loader);
+    pool_destroy(engine->workers);
+    trace_writer_destroy(engine->tracer);
+    generation_release(engine->current);
+    config_destroy(engine->start_config);
+    free(engine);
+}
+
+bool engine_is_ready(Engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    bool ready = engine->current;
+    pthread_mutex_unlock(&engine->lock);
+    return ready;
+}
+
+Status engine_acquire_generation(Engine *engine, Generation **generation, Error *err) {
+    pthread_mutex_lock(&engine->lock);
+    *generation = engine->current ? generation_retain(engine->current) : NULL;
+    pthread_mutex_unlock(&engine->lock);
+    return *generation ? STATUS_OK : FAIL(err, STATUS_UNAVAILABLE, "the models are still loading");
+}
+
+Status engine_acquire_model(Engine *engine, const char *name, const char *version,
+                            ServedModel **model, Error *err) {
+    Generation *generation = NULL;
+    TRY(engine_acquire_generation(engine, &generation, err));
+    Status status = generation_resolve(generation, name, version, model, err);
+    if (status != STATUS_OK) {
+        generation_release(generation);
+    }
+    return status;
+}
+
+// --- The loader's tasks
+
+static void run_task(Job *job, Runner *runner, int cores) {
+    (void)runner; // it would keep, for good, the memory of the largest model ever probed
+    Task *task = (Task *)job;
+    parallel_set_width(cores);
+    task->status = prober_add_runner(&task->prober, &task->error);
+    if (task->status == STATUS_OK) {
+        task->status = task->perform(task, &task->report, &task->error);
+    }
+    if (task->status == STATUS_OK && task->report.failed) {
+        task->status = FAIL_NO_MEMORY(&task->error);
+    }
+    parallel_release_team();
+}
+
+static void finish_task(Job *job) {
+    Task *task = (Task *)job;
+    if (task->done) {
+        task->done(task->context, task->status,
+                   task->status == STATUS_OK ? text_string(&task->report) : task->error.message);
+    }
+    text_free(&task->report);
+    arena_destroy(task->prober.arena);
+}
+
+Task *task_create(Engine *engine, EngineDone done, void *context) {
+    Arena *arena = arena_create();
+    Task *task = arena ? ARENA_NEW(arena, Task) : NULL;
+    if (!task) {
+        arena_destroy(arena);
+        if (done) {
+            done(context, STATUS_RESOURCE_EXHAUSTED, "out of memory");
+        }
+        return NULL;
+    }
+    *task = (Task){
+        .job = {.run = run_task, .finish = finish_task},
+        .engine = engine,
+        .prober = {.arena = arena,
+                   .threads = engine->threads,
+                   .max_input_bytes = (size_t)engine->start_config->max_message_bytes,
+                   .stopping = &engine->stopping},
+        .done = done,
+        .context = context,
+    };
+    return task;
+}
+
+void task_submit(Task *task) {
+    task->status = FAIL(&task->error, STATUS_UNAVAILABLE, "the daemon is stopping");
+    if (!pool_submit(task->engine->loader, &task->job)) {
+        task_fail(task, FAIL(&task->error, STATUS_RESOURCE_EXHAUSTED,
+                             "%d operator calls are already waiting", MAX_QUEUED_TASKS));
+    }
+}
+
+void task_fail(Task *task, Status status) {
+    task->status = status;
+    finish_task(&task->job);
+}

@@ -1,0 +1,65 @@
+// A config plus its programs. Reference counted. Once it is published only the shapes last served
+// change, under its lock, so any thread may use it.
+#ifndef OPGATE_ENGINE_GENERATION_H
+#define OPGATE_ENGINE_GENERATION_H
+
+#include "engine/signature.h"
+#include "exec/program.h"
+
+#include <pthread.h>
+
+typedef struct Generation Generation;
+
+// One version of a model. `info.name` and `info.version` are set even if it is unavailable.
+struct ServedModel {
+    Generation *generation;
+    ModelInfo info;
+    int version;
+    bool is_default;
+    const char *path;
+
+    const char *error; // why the file did not load; NULL if it did
+    bool lacks_node;   // the error is a node that the config names and the file does not have
+    bool has_stand_in; // a last good version serves in its place
+
+    // Set unless it is unavailable.
+    Model *model;
+    Program *program;
+    Signature signature;
+    Shape *last_shapes; // for each input; UNKNOWN_RANK for one that was left out
+    bool was_served;
+};
+
+struct Generation {
+    Arena *arena;
+    atomic_int references;
+    int64_t number;
+    const Config *config;
+    ServedModel *models; // sorted by name, then version
+    int model_count;
+    const char *summary; // the JSON members that the status and reload reports share
+    pthread_mutex_t shapes_lock;
+};
+
+// An empty one with one reference, which borrows `config`. NULL when memory runs out.
+Generation *generation_create(int64_t number, const Config *config);
+Generation *generation_retain(Generation *generation);
+void generation_release(Generation *generation); // accepts NULL
+
+// The entry, available or not, or NULL. Version 0 is the default one. Accepts a NULL generation.
+ServedModel *generation_find(const Generation *generation, const char *name, int version);
+
+// The same for a request: only an entry that can serve, else an error that says what there is.
+MUST_USE Status generation_resolve(const Generation *generation, const char *name,
+                                   const char *version, ServedModel **model, Error *err);
+
+// The environment's lists, the top level's and the model's own.
+enum { LEVEL_COUNT = 3 };
+void served_model_levels(const ServedModel *model, PolicyLevel levels[LEVEL_COUNT]);
+
+// `inputs` and `shapes` have one item for each of the model's inputs. The second is false, and
+// writes nothing, if no request has been served.
+void served_model_note_shapes(ServedModel *model, const Tensor *inputs);
+bool served_model_last_shapes(const ServedModel *model, Shape *shapes);
+
+#endif

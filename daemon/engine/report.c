@@ -1,0 +1,224 @@
+#include "engine/report.h"
+
+#include "base/json_writer.h"
+#include "engine/state.h"
+
+#include <string.h>
+
+static const char EMPTY_SUMMARY[] =
+    "\"lists\":[],\"disabled\":[],\"warnings\":[],\"restart_needed\":[]";
+
+static int entry_count(const Generation *generation) {
+    return generation ? generation->model_count : 0;
+}
+
+static void begin_item(const ServedModel *entry, Text *json) {
+    json_begin_object(json, NULL);
+    json_string(json, "model", entry->info.name);
+    json_string(json, "version", entry->info.version);
+}
+
+static void begin_node_item(const ServedModel *entry, const Node *node, Text *json) {
+    begin_item(entry, json);
+    json_string(json, "name", node->name);
+    json_string(json, "op", node->op_type);
+}
+
+void report_failed(const Generation *generation, Text *json) {
+    json_begin_array(json, "failed");
+    for (int i = 0; i < entry_count(generation); i++) {
+        const ServedModel *entry = &generation->models[i];
+        if (entry->error) {
+            begin_item(entry, json);
+            json_string(json, "error", entry->error);
+            json_bool(json, "serving", entry->has_stand_in);
+            json_end_object(json);
+        }
+    }
+    json_end_array(json);
+}
+
+// --- Reload
+
+// The model that serves the entry's name and version in another generation, or NULL.
+static const ServedModel *counterpart(const Generation *generation, const ServedModel *entry) {
+    const ServedModel *other = generation_find(generation, entry->info.name, entry->version);
+    return other && other->model ? other : NULL;
+}
+
+static bool kernel_differs(const KernelChoice *from, const KernelChoice *to) {
+    return from->backend != to->backend || (to->backend == BACKEND_ONEDNN && from->impl &&
+                                            to->impl && strcmp(from->impl, to->impl) != 0);
+}
+
+static void write_changes(const ServedModel *old, const ServedModel *entry, const Prober *prober,
+                          Text *json) {
+    // Both with the new entry's shapes, which no request can change meanwhile.
+    const RunTrace *before = probe_kernels(prober, entry, old->program);
+    const RunTrace *after = probe_kernels(prober, entry, entry->program);
+    for (int i = 0; before && after && i < entry->model->node_count; i++) {
+        const KernelChoice *from = &before->nodes[i].choice;
+        const KernelChoice *to = &after->nodes[i].choice;
+        if (kernel_differs(from, to)) {
+            begin_node_item(entry, entry->model->nodes[i], json);
+            json_string(json, "from", backend_name(from->backend));
+            json_string(json, "to", backend_name(to->backend));
+            json_optional_string(json, "from_impl", from->impl);
+            json_optional_string(json, "to_impl", to->impl);
+            json_optional_string(json, "reason",
+                                 to->backend == BACKEND_NATIVE ? reason_name(to->reason) : NULL);
+            json_end_object(json);
+        }
+    }
+}
+
+static void write_model_change(const ServedModel *entry, const char *change, Text *json) {
+    begin_item(entry, json);
+    json_string(json, "change", change);
+    json_end_object(json);
+}
+
+static void write_model_changes(const Generation *previous, const Generation *next, Text *json) {
+    json_begin_array(json, "models");
+    for (int i = 0; i < next->model_count; i++) {
+        const ServedModel *entry = &next->models[i];
+        const ServedModel *old = counterpart(previous, entry);
+        if (entry->model && !(old && old->model == entry->model)) {
+            write_model_change(entry, old ? "changed" : "added", json);
+        }
+    }
+    for (int i = 0; i < previous->model_count; i++) {
+        const ServedModel *old = &previous->models[i];
+        if (old->model && !counterpart(next, old)) {
+            write_model_change(old, "removed", json);
+        }
+    }
+    json_end_array(json);
+}
+
+void report_differences(const Generation *previous, const Generation *next, const Prober *prober,
+                        Text *json) {
+    json_begin_array(json, "changes");
+    for (int i = 0; i < next->model_count; i++) {
+        const ServedModel *entry = &next->models[i];
+        const ServedModel *old = counterpart(previous, entry);
+        if (old && old->model == entry->model && old->program != entry->program) {
+            write_changes(old, entry, prober, json);
+        }
+    }
+    json_end_array(json);
+    write_model_changes(previous, next, json);
+}
+
+// --- Status and models
+
+// NULL while the daemon is not ready.
+static Generation *generation_if_ready(Engine *engine) {
+    Generation *generation = NULL;
+    Error ignored;
+    return engine_acquire_generation(engine, &generation, &ignored) == STATUS_OK ? generation : NULL;
+}
+
+static void write_last_reload(Engine *engine, Text *json) {
+    pthread_mutex_lock(&engine->lock);
+    ReloadOutcome outcome = engine->last_reload;
+    pthread_mutex_unlock(&engine->lock);
+    if (!outcome.wall_ns) {
+        json_null(json, "last_reload");
+        return;
+    }
+    json_begin_object(json, "last_reload");
+    json_time(json, "time", outcome.wall_ns);
+    json_bool(json, "ok", outcome.ok);
+    json_optional_string(json, "error", outcome.ok ? NULL : outcome.error.message);
+    json_end_object(json);
+}
+
+static void write_fallbacks(const Generation *generation, Text *json) {
+    json_begin_array(json, "fallbacks");
+    for (int i = 0; i < entry_count(generation); i++) {
+        const ServedModel *entry = &generation->models[i];
+        for (int k = 0; entry->model && k < entry->model->node_count; k++) {
+            if (program_fell_back(entry->program, entry->model->nodes[k])) {
+                begin_node_item(entry, entry->model->nodes[k], json);
+                json_end_object(json);
+            }
+        }
+    }
+    json_end_array(json);
+}
+
+static void write_counters(Engine *engine, const Config *config, Text *json) {
+    PoolLoad load = pool_load(engine->workers);
+    json_begin_object(json, "requests");
+    json_int(json, "ok", atomic_load(&engine->requests_ok));
+    json_int(json, "failed", atomic_load(&engine->requests_failed));
+    json_int(json, "queued", load.queued);
+    json_int(json, "running", load.running);
+    json_end_object(json);
+
+    TraceCounts counts = trace_writer_counts(engine->tracer);
+    json_begin_object(json, "trace");
+    json_string(json, "file", config->trace_file);
+    json_key(json, "sample");
+    text_printf(json, "%g", config->trace_sample);
+    json_int(json, "written", counts.written);
+    json_int(json, "dropped", counts.dropped);
+    json_end_object(json);
+}
+
+void engine_report_status(Engine *engine, Text *json) {
+    Generation *generation = generation_if_ready(engine);
+    json_begin_object(json, NULL);
+    json_bool(json, "ready", generation);
+    json_int(json, "generation", generation ? generation->number : 0);
+    json_string(json, "config_file", engine->start_config->file);
+    json_time(json, "started", engine->started_wall_ns);
+    json_int(json, "threads", engine->threads);
+    write_last_reload(engine, json);
+    json_key(json, NULL);
+    text_append(json, generation ? generation->summary : EMPTY_SUMMARY);
+    report_failed(generation, json);
+    write_fallbacks(generation, json);
+    write_counters(engine, generation ? generation->config : engine->start_config, json);
+    json_end_object(json);
+    generation_release(generation);
+}
+
+static const char *state_name(const ServedModel *entry) {
+    if (!entry->model) {
+        return "unavailable";
+    }
+    return entry->error ? "stale" : "ready";
+}
+
+static void write_model(const ServedModel *entry, Text *json) {
+    const ModelInfo *info = &entry->info;
+    json_begin_object(json, NULL);
+    json_string(json, "name", info->name);
+    json_string(json, "version", info->version);
+    json_bool(json, "default", entry->is_default);
+    json_string(json, "state", state_name(entry));
+    json_optional_string(json, "error", entry->error);
+    json_string(json, "path", entry->path);
+    if (entry->model) {
+        json_string(json, "config_digest", info->config_digest);
+        json_int(json, "nodes", entry->model->node_count);
+        signature_write(json, "inputs", info->inputs, info->input_count);
+        signature_write(json, "outputs", info->outputs, info->output_count);
+    }
+    json_end_object(json);
+}
+
+void engine_report_models(Engine *engine, Text *json) {
+    Generation *generation = generation_if_ready(engine);
+    json_begin_object(json, NULL);
+    json_int(json, "generation", generation ? generation->number : 0);
+    json_begin_array(json, "models");
+    for (int i = 0; i < entry_count(generation); i++) {
+        write_model(&generation->models[i], json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    generation_release(generation);
+}

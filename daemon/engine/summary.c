@@ -1,0 +1,166 @@
+#include "engine/summary.h"
+
+#include "base/json_writer.h"
+#include "base/log.h"
+#include "policy/op_names.h"
+
+#include <string.h>
+
+typedef struct {
+    const Generation *generation;
+    // For each entry that has `impls_off`: the kernels that it would run without. Else NULL.
+    const RunTrace **unfiltered;
+    Text *json;
+} Summary;
+
+typedef void (*LevelWriter)(const Summary *summary, const PolicyLevel *level, const char *model);
+
+static void release_program(void *program) {
+    program_release(program);
+}
+
+static const RunTrace *probe_without_impls_off(const Prober *prober, const ServedModel *entry) {
+    PolicyLevel levels[LEVEL_COUNT];
+    served_model_levels(entry, levels);
+    int patterns = 0;
+    for (int i = 0; i < LEVEL_COUNT; i++) {
+        patterns += levels[i].lists[LIST_IMPLS_OFF].count;
+        levels[i].lists[LIST_IMPLS_OFF].count = 0;
+    }
+    const Policy *policy = patterns && entry->model
+                               ? policy_create(levels, LEVEL_COUNT, entry->model, prober->arena)
+                               : NULL;
+    Program *program = NULL;
+    Error ignored;
+    if (!policy ||
+        program_create(entry->model, entry->info.name, policy, &program, &ignored) != STATUS_OK ||
+        !arena_defer(prober->arena, release_program, program)) {
+        return NULL;
+    }
+    return probe_kernels(prober, entry, program);
+}
+
+static int count_impl_matches(const RunTrace *trace, const char *pattern) {
+    int count = 0;
+    for (int i = 0; trace && i < trace->model->node_count; i++) {
+        const KernelChoice *choice = &trace->nodes[i].choice;
+        count +=
+            choice->backend == BACKEND_ONEDNN && choice->impl && impl_matches(pattern, choice->impl);
+    }
+    return count;
+}
+
+static int64_t count_matches(const Summary *summary, const char *model, ListKind kind,
+                             const char *name) {
+    int64_t count = 0;
+    for (int i = 0; i < summary->generation->model_count; i++) {
+        const ServedModel *entry = &summary->generation->models[i];
+        if (entry->model && (!model || strcmp(entry->info.name, model) == 0)) {
+            count += kind == LIST_IMPLS_OFF ? count_impl_matches(summary->unfiltered[i], name)
+                                            : entry_count_nodes(kind, name, entry->model);
+        }
+    }
+    return count;
+}
+
+static void write_entry(const Summary *summary, const char *model, ListKind kind,
+                        const char *name) {
+    Text *json = summary->json;
+    OpSet ops = {0};
+    json_begin_object(json, NULL);
+    json_string(json, "name", name);
+    if (kind != LIST_NODES_OFF && op_set_add(&ops, name) && op_set_has(&ops, "Reorder")) {
+        json_null(json, "matched");
+    } else {
+        json_int(json, "matched", count_matches(summary, model, kind, name));
+    }
+    json_end_object(json);
+}
+
+static void write_lists(const Summary *summary, const PolicyLevel *level, const char *model) {
+    Text *json = summary->json;
+    for (ListKind kind = 0; kind < LIST_KIND_COUNT; kind++) {
+        const NameList *list = &level->lists[kind];
+        if (!list->count) {
+            continue;
+        }
+        json_begin_object(json, NULL);
+        json_string(json, "source", list->source);
+        json_string(json, "model", model);
+        json_string(json, "list", list_kind_name(kind));
+        json_bool(json, "ignored", level_ignores(level, kind));
+        json_begin_array(json, "entries");
+        for (int i = 0; i < list->count; i++) {
+            write_entry(summary, model, kind, list->entries[i]);
+        }
+        json_end_array(json);
+        json_end_object(json);
+    }
+}
+
+static void write_if_disabled(const Summary *summary, const PolicyLevel *level, const char *model) {
+    (void)model;
+    json_optional_string(summary->json, NULL, level->disabled ? level->enabled_source : NULL);
+}
+
+static void write_levels(const Summary *summary, const char *key, LevelWriter write) {
+    const Config *config = summary->generation->config;
+    json_begin_array(summary->json, key);
+    write(summary, &config->environment, NULL);
+    write(summary, &config->onednn, NULL);
+    for (int i = 0; i < config->model_count; i++) {
+        write(summary, &config->models[i].onednn, config->models[i].name);
+    }
+    json_end_array(summary->json);
+}
+
+static void write_warnings(const Config *config, Text *json) {
+    json_begin_array(json, "warnings");
+    for (int i = 0; i < config->warning_count; i++) {
+        LOG_WARNING("%s", config->warnings[i]);
+        json_string(json, NULL, config->warnings[i]);
+    }
+    json_end_array(json);
+}
+
+static void write_restart_needed(const Config *wanted, const Config *running, int threads,
+                                 Text *json) {
+    const struct {
+        const char *key;
+        bool differs;
+    } settings[] = {
+        {"listen.grpc", strcmp(wanted->grpc.text, running->grpc.text) != 0},
+        {"listen.admin", strcmp(wanted->admin.text, running->admin.text) != 0},
+        {"threads", wanted->threads != running->threads && wanted->threads != threads},
+        {"max_message_bytes", wanted->max_message_bytes != running->max_message_bytes},
+        {"max_queued_requests", wanted->max_queued_requests != running->max_queued_requests},
+    };
+    json_begin_array(json, "restart_needed");
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (settings[i].differs) {
+            LOG_WARNING("%s has changed, and needs a restart to take effect", settings[i].key);
+            json_string(json, NULL, settings[i].key);
+        }
+    }
+    json_end_array(json);
+}
+
+Status generation_summarise(Generation *generation, const Config *running, const Prober *prober,
+                            Error *err) {
+    Text json = {0};
+    Summary summary = {
+        generation, ARENA_ARRAY(prober->arena, const RunTrace *, generation->model_count), &json};
+    if (!summary.unfiltered) {
+        return FAIL_NO_MEMORY(err);
+    }
+    for (int i = 0; i < generation->model_count; i++) {
+        summary.unfiltered[i] = probe_without_impls_off(prober, &generation->models[i]);
+    }
+    write_levels(&summary, "lists", write_lists);
+    write_levels(&summary, "disabled", write_if_disabled);
+    write_warnings(generation->config, &json);
+    write_restart_needed(generation->config, running, prober->threads, &json);
+    generation->summary = json.failed ? NULL : arena_strdup(generation->arena, text_string(&json));
+    text_free(&json);
+    return generation->summary ? STATUS_OK : FAIL_NO_MEMORY(err);
+}
