@@ -15,6 +15,10 @@ int parallel_width(void) {
     return omp_get_max_threads();
 }
 
+void parallel_release_team(void) {
+    omp_pause_resource_all(omp_pause_soft);
+}
+
 void parallel_for(int64_t count, int64_t grain, ParallelBody body, void *context) {
     int64_t parts = omp_in_parallel() ? 1 : min_i64(parallel_width(), count / max_i64(grain, 1));
     if (parts <= 1) {

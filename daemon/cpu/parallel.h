@@ -11,6 +11,10 @@ typedef void (*ParallelBody)(void *context, int64_t begin, int64_t end, int thre
 void parallel_set_width(int threads);
 int parallel_width(void);
 
+// Ends the calling thread's helper threads. While idle ones make OpenMP's threads outnumber the
+// CPUs, libgomp lets every team spin less, which slows the one that serves.
+void parallel_release_team(void);
+
 // Splits [0, count) into at most one contiguous range a thread, of about `grain` items or more.
 // The split depends only on the arguments and the width, so results repeat bit for bit.
 void parallel_for(int64_t count, int64_t grain, ParallelBody body, void *context);
