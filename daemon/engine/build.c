@@ -77,7 +77,8 @@ static Status make_servable(Build *build, ServedModel *entry) {
     if (!entry->last_shapes) {
         return FAIL_NO_MEMORY(build->err);
     }
-    inherit_shapes(entry, old && old->model ? old : generation_find(build->previous, entry->info.name, 0));
+    inherit_shapes(entry,
+                   old && old->model ? old : generation_find(build->previous, entry->info.name, 0));
     TRY(attach_program(build, entry, old));
     return describe(build, entry);
 }

@@ -117,8 +117,9 @@ static Status add_version(Scan *scan, const Found *found, int version, bool is_d
     if (!files) {
         entry.path = arena_printf(scan->arena, "%s/%s/%d/model.onnx",
                                   scan->config->model_repository, found->name, version);
-        entry.problem = arena_printf(scan->arena, "the repository has no version %d; its highest is %d",
-                                     version, found->highest);
+        entry.problem =
+            arena_printf(scan->arena, "the repository has no version %d; its highest is %d",
+                         version, found->highest);
     }
     if (files != 1 && !entry.problem) {
         return FAIL_NO_MEMORY(scan->err);

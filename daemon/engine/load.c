@@ -200,4 +200,3 @@ Status keep_models(Build *build) {
     }
     return STATUS_OK;
 }
-

@@ -77,7 +77,8 @@ static Status publish(Task *task, Generation *generation, Error *err) {
     const Config *config = generation->config;
     Generation *previous = engine->current;
     warm(generation, previous, &task->prober);
-    TRY(trace_file_context(config, trace_writer_open(engine->tracer, config->trace_file, err), err));
+    TRY(trace_file_context(config, trace_writer_open(engine->tracer, config->trace_file, err),
+                           err));
     log_new_models(generation, previous);
     pthread_mutex_lock(&engine->lock);
     engine->current = generation_retain(generation);

@@ -116,7 +116,8 @@ void report_differences(const Generation *previous, const Generation *next, cons
 static Generation *generation_if_ready(Engine *engine) {
     Generation *generation = NULL;
     Error ignored;
-    return engine_acquire_generation(engine, &generation, &ignored) == STATUS_OK ? generation : NULL;
+    return engine_acquire_generation(engine, &generation, &ignored) == STATUS_OK ? generation
+                                                                                 : NULL;
 }
 
 static void write_last_reload(Engine *engine, Text *json) {

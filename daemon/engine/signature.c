@@ -38,7 +38,8 @@ static bool build_ports(const Model *model, const int *ids, int count, Arena *ar
     *ports = (Ports){ARENA_ARRAY(arena, TensorSignature, count), count, {.arena = arena}};
     for (int i = 0; ports->tensors && i < count; i++) {
         const Value *value = &model->values[ids[i]];
-        ports->tensors[i] = (TensorSignature){value->name, value_type(value), value->declared_shape};
+        ports->tensors[i] =
+            (TensorSignature){value->name, value_type(value), value->declared_shape};
         if (!name_map_put(&ports->by_name, value->name, i)) {
             return false;
         }

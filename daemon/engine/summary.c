@@ -44,8 +44,8 @@ static int count_impl_matches(const RunTrace *trace, const char *pattern) {
     int count = 0;
     for (int i = 0; trace && i < trace->model->node_count; i++) {
         const KernelChoice *choice = &trace->nodes[i].choice;
-        count +=
-            choice->backend == BACKEND_ONEDNN && choice->impl && impl_matches(pattern, choice->impl);
+        count += choice->backend == BACKEND_ONEDNN && choice->impl &&
+                 impl_matches(pattern, choice->impl);
     }
     return count;
 }
