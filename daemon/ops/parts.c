@@ -1,0 +1,108 @@
+#include "ops/parts.h"
+
+#include <string.h>
+
+Shape shape_without_axis(const Shape *shape, int axis) {
+    Shape result = {.rank = shape->rank - 1};
+    for (int i = 0; i < result.rank; i++) {
+        result.dims[i] = shape->dims[i + (i >= axis)];
+    }
+    return result;
+}
+
+Status shape_with_axis(OpCall *call, const Shape *shape, int64_t *axis, int64_t size,
+                       Shape *result) {
+    if (shape->rank == MAX_RANK) {
+        return OP_UNSUPPORTED(call, "the output would pass the highest rank of %d", MAX_RANK);
+    }
+    int at = 0;
+    TRY(op_axis(call, *axis, shape->rank + 1, &at));
+    Shape longer = {.rank = shape->rank + 1};
+    for (int i = 0; i < longer.rank; i++) {
+        longer.dims[i] = i == at ? size : shape->dims[i - (i > at)];
+    }
+    *axis = at;
+    *result = longer;
+    return STATUS_OK;
+}
+
+// The runs of memory that a stretch along an axis takes up in the whole.
+typedef struct {
+    char *first;
+    int64_t count;
+    size_t bytes;
+    size_t pitch;
+} Runs;
+
+static Runs runs_of(const Tensor *whole, int axis, int64_t start, int64_t length) {
+    const Shape *shape = &whole->shape;
+    size_t step = (size_t)shape_product(shape, axis + 1, shape->rank) * dtype_size(whole->dtype);
+    if (length == 0 || tensor_count(whole) == 0) {
+        return (Runs){0};
+    }
+    return (Runs){(char *)whole->data + (size_t)start * step, shape_product(shape, 0, axis),
+                  (size_t)length * step, (size_t)shape->dims[axis] * step};
+}
+
+Status part_take(OpCall *call, const Tensor *whole, int axis, int64_t start, int64_t length,
+                 Tensor *part) {
+    Shape shape = whole->shape;
+    shape.dims[axis] = length;
+    TRY(tensor_allocate(part, whole->dtype, &shape, call->err));
+    Runs runs = runs_of(whole, axis, start, length);
+    for (int64_t i = 0; i < runs.count; i++) {
+        memcpy((char *)part->data + i * runs.bytes, runs.first + i * runs.pitch, runs.bytes);
+    }
+    return STATUS_OK;
+}
+
+Status part_take_one(OpCall *call, const Tensor *whole, int axis, int64_t position, Tensor *part) {
+    TRY(part_take(call, whole, axis, position, 1, part));
+    part->shape = shape_without_axis(&part->shape, axis);
+    return STATUS_OK;
+}
+
+void part_put(const Tensor *whole, int axis, int64_t start, int64_t length, const void *elements) {
+    Runs runs = runs_of(whole, axis, start, length);
+    for (int64_t i = 0; i < runs.count; i++) {
+        memcpy(runs.first + i * runs.pitch, (const char *)elements + i * runs.bytes, runs.bytes);
+    }
+}
+
+Status sequence_start(OpCall *call, Tensor *sequence, int64_t length, SequenceWriter *writer) {
+    if (length > MAX_SEQUENCE_LENGTH) {
+        return FAIL(call->err, STATUS_RESOURCE_EXHAUSTED,
+                    "the sequence would pass the limit of %d tensors", MAX_SEQUENCE_LENGTH);
+    }
+    *writer = (SequenceWriter){.sequence = sequence};
+    return tensor_allocate(sequence, DTYPE_SEQUENCE, &SHAPE(length), call->err);
+}
+
+Status sequence_append(OpCall *call, SequenceWriter *writer, const Tensor *item) {
+    Tensor *items = sequence_items(writer->sequence);
+    if (!dtype_in(item->dtype, TYPES_TENSOR)) {
+        return OP_INVALID(call, "a sequence holds only tensors; item %" PRId64 " is of type %s",
+                          writer->count, dtype_name(item->dtype));
+    }
+    if (writer->count > 0 && item->dtype != items[0].dtype) {
+        return OP_INVALID(call, "a sequence cannot hold both %s and %s", dtype_name(items[0].dtype),
+                          dtype_name(item->dtype));
+    }
+    writer->bytes += tensor_bytes(item);
+    if (writer->bytes > MAX_TENSOR_BYTES) {
+        return FAIL(call->err, STATUS_RESOURCE_EXHAUSTED,
+                    "the sequence would pass the limit of %zu GiB", MAX_TENSOR_BYTES >> 30);
+    }
+    return tensor_share(&items[writer->count++], item, call->err);
+}
+
+Status op_single_int(OpCall *call, int input, DTypeSet allowed, int64_t *value) {
+    const Tensor *tensor = &call->inputs[input];
+    if (!dtype_in(tensor->dtype, allowed) || tensor_count(tensor) != 1) {
+        return OP_INVALID(call, "input %d is %s %s; expected a single %s", input,
+                          dtype_name(tensor->dtype), shape_text(&tensor->shape).text,
+                          allowed == TYPES_BOOL ? "bool" : "integer");
+    }
+    *value = tensor_int(tensor, 0);
+    return STATUS_OK;
+}
