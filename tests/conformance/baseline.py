@@ -1,45 +1,33 @@
 """onnxruntime on the same cases, with the benefit of every doubt.
 
-It refuses files stamped with an opset or IR version newer than it knows, whatever ops they use. So
-a case counts as passed if it passes as it is, or once stamped with the newest that it knows.
+It refuses files stamped with an opset or IR version newer than it knows, whatever ops they use, and
+has some kernels only for an op's older versions. So a case counts as passed if it passes as it is,
+or once stamped with any older opset down to 13.
 """
 
 import ctypes
-import functools
 
 import numpy as np
-import onnx
 from onnx import helper
 from onnxruntime import OrtValue
 
 from conformance.cases import mismatch
-from support.graphs import make_model, node, onnxruntime_session, random
+from support.graphs import onnxruntime_session
+
+OLDEST_STAMP = 13
+KNOWN_IR_VERSION = 10
 
 
-def loads(opset, ir_version):
-    model = make_model([node("Abs", ["x"], ["y"])], {"x": random(1)}, ["y"], opset=opset)
-    model.ir_version = ir_version
-    try:
-        onnxruntime_session(model)
-    except Exception:  # its errors share no narrower base
-        return False
-    return True
-
-
-@functools.cache
-def newest_known():
-    """The newest opset and IR version that onnxruntime accepts."""
-    opset = next(v for v in range(onnx.defs.onnx_opset_version(), 0, -1) if loads(v, 10))
-    return opset, next(v for v in range(onnx.IR_VERSION, 0, -1) if loads(opset, v))
-
-
-def restamped(model):
-    opset, ir_version = newest_known()
-    model.ir_version = min(model.ir_version, ir_version)
+def stamps(case):
+    """The model as it is, then under each older opset."""
+    model = case.model()
+    yield model
+    model.ir_version = min(model.ir_version, KNOWN_IR_VERSION)
+    yield model
     for entry in model.opset_import:
-        if entry.domain in ("", "ai.onnx"):
-            entry.version = min(entry.version, opset)
-    return model
+        while entry.domain in ("", "ai.onnx") and entry.version > OLDEST_STAMP:
+            entry.version -= 1
+            yield model
 
 
 def to_value(array):
@@ -66,10 +54,10 @@ def passes_as(model, case):
     try:
         session = onnxruntime_session(model)
         results = [(run(session, feeds, wanted), wanted) for feeds, wanted in case.data_sets]
-    except Exception:
+    except Exception:  # its errors share no narrower base
         return False
     return not any(mismatch(case, outputs, wanted) for outputs, wanted in results)
 
 
 def onnxruntime_passes(case):
-    return passes_as(case.model(), case) or passes_as(restamped(case.model()), case)
+    return any(passes_as(model, case) for model in stamps(case))

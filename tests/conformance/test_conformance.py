@@ -4,7 +4,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from conformance.baseline import newest_known, onnxruntime_passes
+from conformance.baseline import onnxruntime_passes
 from conformance.cases import all_cases, runnable_cases
 from conformance.outcomes import PASSED, is_as_listed, read_refusals, run_case
 
@@ -44,7 +44,7 @@ def test_share_passed(outcome_of, capsys):
         print(
             f"\nOf {len(CASES)} cases in onnx {onnx.__version__}, opgate passes {ours} "
             f"({ours / len(CASES):.1%}) and onnxruntime {onnxruntime.__version__} passes {theirs} "
-            f"(newer files also tried as opset {newest_known()[0]})."
+            "(with each case also tried under older opset stamps)."
         )
         for reason, count in Counter(c.left_out for c in all_cases() if c.left_out).items():
             print(f"Left out: {count} with {reason}.")

@@ -105,9 +105,11 @@ def test_a_loops_memory_does_not_grow_with_its_iterations(serve):
 
 def test_nested_control_flow_and_its_call_counts(both):
     model = parse_model("""main (int64 n, int64 m, float[2] x) => (float[2] y) <int64 one = {1}> {
-        [outer] y = Loop(n, "", x) <body = o (int64 i, bool c, float[2] s) => (bool c2, float[2] t) {
+        [outer] y = Loop(n, "", x) <body = o (int64 i, bool c, float[2] s)
+            => (bool c2, float[2] t) {
             c2 = Identity(c)
-            [inner] t = Loop(m, "", s) <body = p (int64 j, bool d, float[2] u) => (bool d2, float[2] v) {
+            [inner] t = Loop(m, "", s) <body = p (int64 j, bool d, float[2] u)
+                => (bool d2, float[2] v) {
                 d2 = Identity(d)
                 first = Less(j, one)
                 [pick] v = If(first) <
