@@ -88,7 +88,6 @@ Status op_check_result_rank(OpCall *call, int rank) {
 
 Status op_shape_from_list(OpCall *call, const char *attribute, int input, Shape *shape) {
     IntList list;
-    TRY(op_check_rank(call, input, 0, 1));
     TRY(op_int_list(call, attribute, input, &list));
     if (!list.given) {
         return OP_INVALID(call, "the shape is missing");
@@ -123,6 +122,6 @@ Status op_type_attribute(OpCall *call, const char *attribute, DType otherwise, D
 
 uint64_t op_element(DType dtype, double value) {
     uint64_t element = 0;
-    convert_elements(DTYPE_F64, &value, dtype, &element, 1);
+    store_real(dtype, &element, 0, value);
     return element;
 }
