@@ -125,7 +125,7 @@ $(BUILD)/tests/unit/client/test_npy: $(call client_objects,tests/unit/client/tes
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lm
 
 # Programs that use the library as a user's would, for the end-to-end tests to run.
-LIBRARY_USERS := $(BUILD)/client/examples/classify $(BUILD)/tests/e2e/library_driver
+LIBRARY_USERS := $(BUILD)/client/examples/classify $(BUILD)/tests/e2e/client/library_driver
 
 $(LIBRARY_USERS): $(BUILD)/%: %.c $(BUILD)/libopgate.so
 	@mkdir -p $(@D)

@@ -1,0 +1,97 @@
+"""libopgate as a C program sees it."""
+
+import contextlib
+import re
+import socket
+import subprocess
+
+import numpy as np
+import pytest
+
+from support.daemon import BUILD, PATIENCE, ROOT, Daemon
+from support.graphs import make_model, node
+
+DOUBLER = make_model([node("Add", ["x", "x"], ["y"])], {"x": np.int64([0])}, ["y"])
+
+
+def output_of(*command):
+    return subprocess.check_output(command, text=True, timeout=PATIENCE)
+
+
+@contextlib.contextmanager
+def driver(address):
+    """Yields a function that has library_driver.c make one call, and returns its answer."""
+    command = [BUILD / "tests/e2e/client/library_driver", address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+
+        def call(line, meanwhile=lambda: None):
+            print(line, file=run.stdin, flush=True)
+            meanwhile()
+            return run.stdout.readline().strip()
+
+        call(f"timeout {PATIENCE * 1000}")
+        yield call
+    assert run.returncode == 0
+
+
+def test_the_example_classifies_its_seven(serve):
+    daemon = serve(config={"models": {"digits": {"path": ROOT / "config/demo/digits.onnx"}}})
+    assert output_of(BUILD / "client/examples/classify", daemon.address) == "7\n"
+
+
+def test_a_client_goes_on_after_each_kind_of_failure(serve):
+    with driver(serve({"m": DOUBLER}).address) as call:
+        assert call("ready") == "OK ready"
+        assert call("infer 1000000") == f"OK {999_999 * 1_000_000}"
+        assert (
+            call("misshape 2") == "INVALID_ARGUMENT tensor 'x' has 16 bytes, but INT64 [3] takes 24"
+        )
+        assert call("reload 0").startswith("PERMISSION_DENIED")
+        assert call("reload 4") == "UNIMPLEMENTED unknown reload flags in 0x4"
+        call("limit 4096")
+        assert call("infer 100000").startswith("RESOURCE_EXHAUSTED")
+        for timeout in [0, 2**40, 2**64 - 1]:
+            call(f"timeout {timeout}")
+            assert call("infer 4") == "OK 12"
+
+
+def test_a_client_outlives_a_restart_of_the_daemon(serve, tmp_path):
+    serve({"m": DOUBLER})
+    config = {"model_repository": tmp_path / "models"}
+    (folder := tmp_path / "restarted").mkdir()
+    first, second = Daemon(folder, config), Daemon(folder, config)
+    second.address = first.address
+    with driver(first.address) as call:
+        assert call("infer 4").startswith("UNAVAILABLE")
+        for daemon in [first, second]:
+            daemon.write_config(config)
+            with daemon:
+                assert call("infer 4") == "OK 12"
+
+
+def test_a_peer_that_stops_reading_raises_no_sigpipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.create_server("peer.sock", family=socket.AF_UNIX) as listener:
+        listener.settimeout(PATIENCE)
+
+        def greet_without_reading():
+            with listener.accept()[0] as connection:
+                connection.shutdown(socket.SHUT_RD)
+                # An empty SETTINGS frame, which the client must acknowledge.
+                connection.sendall(bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))
+
+        with driver("unix:peer.sock") as call:
+            assert call("infer 4", greet_without_reading).startswith("UNAVAILABLE")
+
+
+@pytest.mark.parametrize(("library", "flag"), [("libopgate.so", "-D"), ("libopgate.a", "-g")])
+def test_the_exports_are_exactly_the_headers_functions(library, flag):
+    declared = re.findall(r"\b(opgate_\w+)\(", (ROOT / "client/include/opgate.h").read_text())
+    listing = output_of("nm", "--defined-only", flag, BUILD / library)
+    assert set(re.findall(r"^\w+ \w (\S+)$", listing, re.MULTILINE)) == set(declared)
+
+
+def test_the_library_has_a_soname_and_the_client_links_no_onednn():
+    library = output_of("readelf", "--dynamic", BUILD / "libopgate.so")
+    assert "[libopgate.so.1]" in library
+    assert "dnnl" not in library + output_of("readelf", "--dynamic", BUILD / "opgate")

@@ -1,0 +1,80 @@
+"""Slips on the command line, which the command reports before it reaches any server."""
+
+import json
+
+import numpy as np
+import pytest
+
+from support.client import opgate, succeeded
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """Runs the command with a server address at which nothing listens."""
+    return lambda *arguments: opgate("--server", "unix:absent.sock", *arguments, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("flag", ["--help", "-h", "help"])
+def test_help_has_the_commands_and_examples(offline, flag):
+    text = succeeded(offline(flag))
+    for part in ["status", "models", "infer MODEL", "reload", "explain MODEL", "Examples:"]:
+        assert part in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "give a command"),
+        ("stats", "'stats' is not a command"),
+        ("status --verbose", "--verbose is not an option"),
+        ("status extra", "takes no argument"),
+        ("status --dry-run", "status does not take --dry-run"),
+        ("infer", "needs a model's name"),
+        ("infer m n", "'n' is one argument too many"),
+        ("infer m --input", "--input needs a value"),
+        ("infer m --output-dir=", "--output-dir needs a value"),
+        ("infer m --input x.npy", "NAME=FILE.npy"),
+        ("infer m --input x=gone.npy", "gone.npy: No such file"),
+        ("infer m --input x=.", "Is a directory"),
+        ("infer m --top 0", "positive whole number"),
+        ("infer m --top 1.5", "positive whole number"),
+        ("status --timeout nan", "positive number of seconds"),
+        ("status --server 127.0.0.1", "HOST:PORT"),
+        ("status --server 127.0.0.1:70000", "HOST:PORT"),
+        ("status --server http://127.0.0.1:1", "HOST:PORT"),
+        ("status --server unix:" + "long" * 30, "1 to 107 bytes"),
+    ],
+)
+def test_wrong_usage_exits_2(offline, arguments, cause):
+    result = offline(*arguments.split())
+    assert (result.returncode, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.array(["text"]), "'<U4' cannot be sent"),
+        (np.array([{}], object), "'|O' cannot be sent"),
+        (np.zeros(2, [("a", "f4")]), "records"),
+    ],
+)
+def test_an_array_that_is_no_tensor_is_refused(offline, tmp_path, array, cause):
+    np.save(tmp_path / "x.npy", array)
+    result = offline("infer", "m", "--input", "x=x.npy")
+    assert result.returncode == 2
+    assert "x.npy" in result.stderr
+    assert cause in result.stderr
+
+
+def test_an_absent_daemon_exits_1_and_says_what_to_do(offline):
+    result = offline("--json", "status")
+    assert result.returncode == 1
+    assert json.loads(result.stdout)["status"] == "UNAVAILABLE"
+    assert "unix:absent.sock" in result.stderr
+    assert "start opgated" in result.stderr
+
+
+def test_a_full_disk_is_a_failure():
+    with open("/dev/full", "w") as full:
+        assert opgate("--help", stdout=full).returncode == 1
