@@ -1,5 +1,6 @@
 // Finds each call's handler, checks who may call it, and unpacks its request.
 #include "api/rpc.h"
+#include "base/clock.h"
 
 #include "admin.pb-c.h"
 #include "inference.pb-c.h"
@@ -122,7 +123,9 @@ static void run_rpc(void *state) {
 
 static void cancel_rpc(void *state) {
     Rpc *rpc = state;
-    if (rpc->cancelled) {
+    // Past the deadline the engine stops by itself, and traces that as the cause.
+    int64_t deadline_ns = grpc_deadline_ns(rpc->call);
+    if (rpc->cancelled && (!deadline_ns || clock_monotonic_ns() < deadline_ns)) {
         atomic_store(rpc->cancelled, true);
     }
 }
