@@ -1,9 +1,8 @@
 #include "dnn/concat.h"
 
-#include "dnn/builder.h"
+#include "dnn/stages.h"
 
-// Past this, the sources' argument numbers would mean something else.
-enum { MAX_SOURCES = DNNL_ARG_MULTIPLE_DST - DNNL_ARG_MULTIPLE_SRC };
+enum { MAX_SOURCES = MAX_BINDINGS - 1 };
 
 Status dnn_concat(DnnBuild *build, const Tensor *inputs, int count, int axis,
                   const Tensor *output) {

@@ -2,7 +2,7 @@
 // Diagonals and transposes are only strides, and a plain sum is a product with ones.
 #include "base/checked.h"
 #include "native/copy.h"
-#include "native/product.h"
+#include "native/matmul.h"
 #include "ops/einsum_equation.h"
 #include "ops/movement.h"
 
@@ -19,7 +19,7 @@ typedef struct {
     int64_t strides[LABEL_COUNT];
 } Operand;
 
-// A product of `from` and `other`; or, if that has no type, a strided copy of `from`.
+// A product of `from` and `other`; or, if that has no rank, a strided copy of `from`.
 typedef struct {
     Place from, other, to;
     Product product;
@@ -105,11 +105,12 @@ static Status make_temporary(OpCall *call, const LabelSet groups[3], Operand *op
 
 // Gives each group's size and stride. False if one stride cannot walk some group.
 static bool merge_groups(const Einsum *params, const Operand *operand, const LabelSet groups[3],
-                         int64_t sizes[3], int64_t strides[3]) {
+                         Factor *factor) {
+    *factor = (Factor){.shape = SHAPE(1, 1, 1)};
+    int64_t *sizes = factor->shape.dims;
+    int64_t *strides = factor->strides;
     bool merges = true;
     for (int group = 0; group < 3; group++) {
-        sizes[group] = 1;
-        strides[group] = 0;
         for (int i = 0; i < params->label_count; i++) {
             int label = params->order[i];
             if (groups[group] & label_bit(label)) {
@@ -125,13 +126,13 @@ static bool merge_groups(const Einsum *params, const Operand *operand, const Lab
 
 // Sees the operand as a batch of matrices, after a copy if its strides need one.
 static Status as_matrices(OpCall *call, Operand *operand, const LabelSet groups[3],
-                          int64_t sizes[3], int64_t strides[3]) {
-    if (!merge_groups(call->params, operand, groups, sizes, strides)) {
+                          Factor *factor) {
+    if (!merge_groups(call->params, operand, groups, factor)) {
         Operand dense;
         TRY(make_temporary(call, groups, &dense));
         TRY(add_copy(call, operand, &dense));
         *operand = dense;
-        merge_groups(call->params, operand, groups, sizes, strides);
+        merge_groups(call->params, operand, groups, factor);
     }
     return STATUS_OK;
 }
@@ -142,19 +143,19 @@ static Status contract(OpCall *call, Operand *a, Operand b, LabelSet kept) {
     LabelSet summed = a->labels & b.labels & ~kept;
     LabelSet rows = a->labels & ~b.labels;
     LabelSet columns = b.labels & ~a->labels;
-    Product product = {.dtype = call->inputs[0].dtype};
-    int64_t left[3];
-    int64_t right[3];
-    TRY(as_matrices(call, a, (LabelSet[]){batch, rows, summed}, left, product.a_strides));
-    TRY(as_matrices(call, &b, (LabelSet[]){batch, summed, columns}, right, product.b_strides));
-    product.batch = left[0];
-    product.m = left[1];
-    product.k = left[2];
-    product.n = right[2];
-    Place from = a->place;
+    Step step = {0};
+    Product *product = &step.product;
+    TRY(as_matrices(call, a, (LabelSet[]){batch, rows, summed}, &product->a));
+    TRY(as_matrices(call, &b, (LabelSet[]){batch, summed, columns}, &product->b));
+    product->m = product->a.shape.dims[1];
+    product->k = product->a.shape.dims[2];
+    product->n = product->b.shape.dims[2];
+    product->shape = SHAPE(product->a.shape.dims[0], product->m, product->n);
+    step.from = a->place;
+    step.other = b.place;
     TRY(make_temporary(call, (LabelSet[]){batch, rows, columns}, a));
-    return add_step(call,
-                    &(Step){.from = from, .other = b.place, .to = a->place, .product = product});
+    step.to = a->place;
+    return add_step(call, &step);
 }
 
 static Status sum_all_but(OpCall *call, Operand *operand, LabelSet kept) {
@@ -232,18 +233,20 @@ static void *address_of(const OpCall *call, Place place) {
 
 static Status run_einsum(OpCall *call) {
     const Einsum *params = call->params;
+    DType dtype = call->inputs[0].dtype;
     for (int i = 0; i < params->step_count; i++) {
         const Step *step = &params->steps[i];
-        if (step->product.dtype == DTYPE_NONE) {
-            copy_strided(&step->copy.shape, dtype_size(call->inputs[0].dtype),
-                         address_of(call, step->from), step->copy.from.strides,
-                         address_of(call, step->to), step->copy.to.strides);
+        const void *from = address_of(call, step->from);
+        const void *other = address_of(call, step->other);
+        void *to = address_of(call, step->to);
+        if (step->product.shape.rank == 0) {
+            copy_strided(&step->copy.shape, dtype_size(dtype), from, step->copy.from.strides, to,
+                         step->copy.to.strides);
+        } else if (dtype == DTYPE_F32) {
+            matmul_f32(&step->product, &(Gemm){.a.data = from, .b.data = other, .c = to});
         } else {
-            Product product = step->product;
-            product.a = address_of(call, step->from);
-            product.b = address_of(call, step->other);
-            product.c = address_of(call, step->to);
-            product_run(&product);
+            matmul_generic(&step->product,
+                           &(GenericOperands){dtype, from, other, .alpha = 1, .result = to});
         }
     }
     return STATUS_OK;
@@ -254,7 +257,7 @@ static const Op EINSUM_OPS[] = {
      .since = 12,
      .min_inputs = 1,
      .max_inputs = VARIADIC,
-     .types = TYPES_NUMBER,
+     .types = TYPES_FLOAT | TYPES_INDEX | DTYPE_BIT(DTYPE_U32) | DTYPE_BIT(DTYPE_U64),
      .flags = OP_HALF_AS_F32 | OP_ANY_LAYOUT | OP_READS_STRIDES,
      .attributes = "equation:s!",
      .params_size = sizeof(Einsum),

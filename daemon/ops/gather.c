@@ -208,10 +208,7 @@ static Status infer_scatter(OpCall *call) {
 }
 
 static Status prepare_scatter(OpCall *call) {
-    // Updates of the data's own size could be a view of it, which must not change under them.
-    if (tensor_count(&call->inputs[UPDATES]) != tensor_count(&call->inputs[DATA])) {
-        call->kernel.in_place = INPUT_BIT(DATA);
-    }
+    call->kernel.in_place = INPUT_BIT(DATA);
     return reserve_offsets(call);
 }
 
