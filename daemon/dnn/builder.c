@@ -127,6 +127,13 @@ Status dnn_add_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t 
     return status;
 }
 
+Status dnn_add_unary_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t pd) {
+    TRY(dnn_add_stage(build, made, pd));
+    dnn_bind(build, DNNL_ARG_SRC, dnn_input(0));
+    dnn_bind(build, DNNL_ARG_DST, dnn_output(0));
+    return STATUS_OK;
+}
+
 Status dnn_add_reorder(DnnBuild *build, const_dnnl_memory_desc_t from_desc, DnnPlace from,
                        const_dnnl_memory_desc_t to_desc, DnnPlace to) {
     if (build->declined) {

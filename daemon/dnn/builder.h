@@ -49,6 +49,9 @@ MUST_USE Status dnn_check(dnnl_status_t status, const char *action, Error *err);
 // A descriptor of the tensor as it lies. A scalar is described as [1].
 MUST_USE Status dnn_describe(DnnBuild *build, const Tensor *tensor, dnnl_memory_desc_t *desc);
 
+// Of a row-major f32 tensor.
+MUST_USE Status dnn_describe_plain(DnnBuild *build, const Shape *shape, dnnl_memory_desc_t *desc);
+
 // With element `strides`; or, if they are NULL, with the layout left for oneDNN to choose.
 MUST_USE Status dnn_describe_strided(DnnBuild *build, DType dtype, const Shape *shape,
                                      const int64_t *strides, dnnl_memory_desc_t *desc);
@@ -64,6 +67,9 @@ dnnl_alg_kind_t dnn_activation_algorithm(ActivationKind kind);
 // to the best implementation that is neither a slow reference loop nor switched off, and adds it
 // as the next stage; or declines. The first stage that is not a reorder gives the kernel's impl.
 MUST_USE Status dnn_add_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t pd);
+
+// The same, and binds the stage's source to input 0 and its destination to output 0.
+MUST_USE Status dnn_add_unary_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t pd);
 
 // Adds a stage that copies between two descriptions of the same shape.
 MUST_USE Status dnn_add_reorder(DnnBuild *build, const_dnnl_memory_desc_t from_desc, DnnPlace from,

@@ -45,6 +45,10 @@ Status dnn_describe(DnnBuild *build, const Tensor *tensor, dnnl_memory_desc_t *d
     return dnn_describe_strided(build, tensor->dtype, &tensor->shape, strides, desc);
 }
 
+Status dnn_describe_plain(DnnBuild *build, const Shape *shape, dnnl_memory_desc_t *desc) {
+    return dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = *shape}, desc);
+}
+
 dnnl_alg_kind_t dnn_activation_algorithm(ActivationKind kind) {
     static const dnnl_alg_kind_t algorithms[] = {
         [ACTIVATION_RELU] = dnnl_eltwise_relu,
