@@ -55,8 +55,4 @@ typedef struct {
 #define U64_LOOP(name, expression) SPAN_LOOP(PORTABLE, name##_u64, uint64_t, uint64_t, expression)
 #define FLOAT_LOOPS(name, expression) F32_LOOP(name, expression) F64_LOOP(name, expression)
 
-// Both give NaN if either operand is.
-#define LARGER(a, b) (((a) > (b)) | isunordered(a, a) ? (a) : (b))
-#define SMALLER(a, b) (((a) < (b)) | isunordered(a, a) ? (a) : (b))
-
 #endif

@@ -4,6 +4,9 @@
 
 #include "cpu/isa.h"
 
+#include <math.h>
+#include <stdint.h>
+
 // What a vectorised loop calls must be inlined, so that it takes on the loop's instruction set.
 #define INLINED static inline __attribute__((always_inline))
 
@@ -48,5 +51,41 @@
 
 // The same as PER_ISA, for a body that is compiled only once.
 #define PORTABLE(name, Job) static void name(const Job *job)
+
+// A running total is kept as this many partial ones, so that the additions do not wait for each
+// other. Their order is then the same on every instruction set.
+enum { LANES = 32 };
+
+// Runs the statements for each `i` below `count`, with `lane` = i % LANES.
+#define FOR_LANES(count, ...)                                \
+    do {                                                     \
+        int64_t first_ = 0;                                  \
+        for (; first_ + LANES <= (count); first_ += LANES) { \
+            LANE_STEP(LANES, __VA_ARGS__)                    \
+        }                                                    \
+        LANE_STEP((count)-first_, __VA_ARGS__)               \
+    } while (0)
+#define LANE_STEP(width, ...)                        \
+    INDEPENDENT                                      \
+    for (int64_t lane = 0; lane < (width); lane++) { \
+        const int64_t i = first_ + lane;             \
+        __VA_ARGS__;                                 \
+    }
+
+// Leaves in lanes[0] all the lanes joined by the macro JOIN(a, b).
+#define JOIN_LANES(lanes, JOIN)                                               \
+    _Pragma("GCC unroll 8") for (int half = LANES / 2; half > 0; half /= 2) { \
+        INDEPENDENT                                                           \
+        for (int lane = 0; lane < half; lane++) {                             \
+            (lanes)[lane] = JOIN((lanes)[lane], (lanes)[lane + half]);        \
+        }                                                                     \
+    }
+#define PLUS(a, b) ((a) + (b))
+#define GREATER_OF(a, b) ((a) > (b) ? (a) : (b))
+#define LESSER_OF(a, b) ((a) < (b) ? (a) : (b))
+
+// Unlike those two, these give NaN if either float is.
+#define MAXIMUM(a, b) (((a) > (b)) | isunordered(a, a) ? (a) : (b))
+#define MINIMUM(a, b) (((a) < (b)) | isunordered(a, a) ? (a) : (b))
 
 #endif
