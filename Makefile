@@ -82,10 +82,10 @@ $(BUILD)/gen/%.pb.o: $(BUILD)/gen/%.pb.c
 	$(CC) $(CFLAGS) -fPIC -c -o $@ $<
 
 # One object, nanopb included, in which only opgate_* is global: neither library clashes with a
-# program's own names.
+# program's own names. opgate_v1_* are the generated messages.
 $(BUILD)/libopgate.o: $(LIBRARY_OBJECTS)
 	$(CC) -r -nostdlib -o $@ $^ -l:libprotobuf-nanopb.a
-	objcopy --wildcard --keep-global-symbol='opgate_*' $@
+	objcopy --wildcard --keep-global-symbol='opgate_*' --localize-symbol='opgate_v1_*' $@
 
 $(BUILD)/libopgate.a: $(BUILD)/libopgate.o
 	$(AR) rcs $@ $<
