@@ -28,3 +28,17 @@ def both(tmp_path_factory):
     """The shared daemon for operator tests."""
     with contextlib.closing(BothBackends(tmp_path_factory.mktemp("both"))) as rig:
         yield rig
+
+
+@pytest.fixture(scope="session")
+def portable(tmp_path_factory):
+    """Like `both`, with the native kernels that any CPU can run."""
+    folder = tmp_path_factory.mktemp("portable")
+    with contextlib.closing(BothBackends(folder, {"OPGATE_NATIVE_ISA": "portable"})) as rig:
+        yield rig
+
+
+@pytest.fixture(params=["both", "portable"])
+def each_isa(request):
+    """Runs the test with `both` and again with `portable`."""
+    return request.getfixturevalue(request.param)

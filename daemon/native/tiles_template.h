@@ -15,9 +15,17 @@ typedef Vector UnalignedVector __attribute__((aligned(sizeof(float)), may_alias)
 
 enum { PANEL_COLUMNS = LANES * PANEL_VECTORS, LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
 
+#define ALWAYS_INLINED TILE_TARGET static inline __attribute__((always_inline))
+
 // Tile sizes reach these functions as constants, so the loops unroll and the sums are registers.
-#define TILE_INLINE TILE_TARGET static inline __attribute__((always_inline))
+// Where speed is not the point, that would only take minutes to compile.
+#if defined(TILE_NOT_UNROLLED) || defined(__SANITIZE_ADDRESS__)
+#define TILE_INLINE TILE_TARGET static
+#define UNROLLED
+#else
+#define TILE_INLINE ALWAYS_INLINED
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 #define SPLAT(value) ((value) - (Vector){0})
 
 #ifndef VECTOR_MAX
@@ -26,9 +34,9 @@ typedef int32_t Mask __attribute__((vector_size(sizeof(Vector))));
 #define VECTOR_MAX(a, b) SELECT((a) > (b), a, b)
 #define VECTOR_MIN(a, b) SELECT((a) < (b), a, b)
 #define LOAD_PART load_part
-#define STORE_PART store_part
+#define STORE_PART(target, count, value) store_part(target, count, &(value))
 
-TILE_TARGET static Vector load_part(const float *source, int count) {
+ALWAYS_INLINED Vector load_part(const float *source, int count) {
     Vector value = {0};
     for (int lane = 0; lane < count; lane++) {
         value[lane] = source[lane];
@@ -36,9 +44,9 @@ TILE_TARGET static Vector load_part(const float *source, int count) {
     return value;
 }
 
-TILE_TARGET static void store_part(float *target, int count, Vector value) {
+TILE_TARGET static void store_part(float *target, int count, const Vector *value) {
     for (int lane = 0; lane < count; lane++) {
-        target[lane] = value[lane];
+        target[lane] = (*value)[lane];
     }
 }
 #endif
@@ -55,14 +63,15 @@ typedef struct {
 
 typedef Vector Sums[TILE_ROWS][ONE_ROW_VECTORS];
 
-TILE_INLINE Vector load(Tile tile, const float *row, int64_t v) {
+ALWAYS_INLINED Vector load(Tile tile, const float *row, int64_t v) {
     if (tile.partial && v == tile.vectors - 1) {
         return LOAD_PART(row + v * LANES, tile.last_lanes);
     }
     return *(const UnalignedVector *)(row + v * LANES);
 }
 
-TILE_INLINE void store(Tile tile, float *row, int64_t v, Vector value) {
+TILE_INLINE void store(Tile tile, float *row, int64_t v, const Vector *sum) {
+    Vector value = *sum;
     if (tile.partial && v == tile.vectors - 1) {
         STORE_PART(row + v * LANES, tile.last_lanes, value);
     } else {
@@ -101,7 +110,7 @@ TILE_INLINE void store_sums(const TileOutput *out, Tile tile, Sums sums) {
     int64_t stride = out->c_stride;
     float *c = out->c + tile.row * stride + tile.column;
     FOR_EACH_SUM(tile, i, v) {
-        store(tile, c + i * stride, v, sums[i][v]);
+        store(tile, c + i * stride, v, &sums[i][v]);
     }
 }
 
@@ -147,11 +156,21 @@ TILE_INLINE void compute_rows(const TileBlock *block, int64_t row, int rows, boo
     }
 }
 
+// Nearly all the time is spent here. A function of its own keeps its pointers in registers.
+TILE_TARGET __attribute__((noinline)) static void multiply_whole_tile(const TileBlock *block,
+                                                                      int64_t row) {
+    compute_tile(block, (Tile){row, 0, TILE_ROWS, PANEL_VECTORS, false, LANES}, false);
+}
+
 // Computes the next rows and returns how many. A last tile of one or two rows would wait on its
 // own sums, so the last two tiles share what is left.
 TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool depthwise) {
     int64_t left = block->rows - row;
     int64_t wanted = left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? left / 2 : TILE_ROWS;
+    if (!depthwise && wanted == TILE_ROWS && block->columns == PANEL_COLUMNS) {
+        multiply_whole_tile(block, row);
+        return TILE_ROWS;
+    }
     UNROLLED for (int rows = 1; rows <= TILE_ROWS; rows++) {
         if (rows == wanted) {
             compute_rows(block, row, rows, depthwise);

@@ -89,7 +89,8 @@ static Status split_padding(OpCall *call, WindowAxis *axis, int64_t total, int a
         return OP_INVALID(call, "the window needs a padding of %" PRId64 ", which is out of range",
                           total);
     }
-    axis->pad_begin = auto_pad == PAD_SAME_UPPER ? total / 2 : total - total / 2;
+    int64_t half = (total - (total < 0)) / 2; // rounded down
+    axis->pad_begin = auto_pad == PAD_SAME_UPPER ? half : total - half;
     axis->pad_end = total - axis->pad_begin;
     return STATUS_OK;
 }
@@ -153,6 +154,10 @@ Status op_transposed_window(OpCall *call, const Shape *input, const Shape *weigh
         if (sizes.given || auto_pad >= PAD_SAME_UPPER) {
             int64_t wanted = sizes.given ? sizes.items[i] : axis->output * axis->stride;
             TRY(split_padding(call, axis, unpadded - wanted, auto_pad));
+            if (auto_pad < PAD_SAME_UPPER && wanted > unpadded) { // it grows as by output_padding
+                axis->pad_begin = 0;
+                axis->pad_end = unpadded - wanted;
+            }
         }
         axis->input = unpadded - axis->pad_begin - axis->pad_end;
         axis->pad_end -= extra.items[i];

@@ -68,3 +68,9 @@ def assert_close(actual, expected, tolerance=1e-4):
 def backends(trace):
     """Each traced node's back end, by name."""
     return {entry["name"]: entry["backend"] for entry in trace["nodes"]}
+
+
+def split_operands(operands, fed):
+    """The feeds and the constants, given the names of those to feed."""
+    feeds = {name: value for name, value in operands.items() if name in fed}
+    return feeds, {name: value for name, value in operands.items() if name not in fed}
