@@ -132,7 +132,14 @@ $(LIBRARY_USERS): $(BUILD)/%: %.c $(BUILD)/libopgate.so
 	$(CC) $(CFLAGS) -std=c11 -pedantic $(WARNINGS) -Iclient/include $(LDFLAGS) -o $@ $< \
 		-L$(BUILD) -lopgate -Wl,-rpath,$(abspath $(BUILD))
 
-test-programs: all $(UNIT_TESTS) $(LIBRARY_USERS)
+# Libraries that tests preload into the daemon.
+PRELOADS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/e2e/*_onednn.c))
+
+$(PRELOADS): $(BUILD)/%.so: %.c
+	@mkdir -p $(@D)
+	$(CC) -O1 $(DAEMON_FLAGS) -shared -fPIC -o $@ $<
+
+test-programs: all $(UNIT_TESTS) $(PRELOADS) $(LIBRARY_USERS)
 
 test:
 	@$(SETUP) install build test
@@ -144,6 +151,17 @@ test:
 
 test-sanitize:
 	@$(MAKE) --no-print-directory test SANITIZE=1
+
+# These two download and export real models, once, into $(DEPS) and Hugging Face's cache.
+test-models:
+	@$(SETUP) install build test
+	@$(MAKE) $(PARALLEL) all
+	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) $(PYTHON) -m pytest -q tests/models $(if $(SMALL),-m 'not large')
+
+bench:
+	@$(SETUP) install build test
+	@$(MAKE) $(PARALLEL) all
+	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 # Lint. FILES narrows lint-format, lint-warnings and lint-tidy.
 
@@ -182,7 +200,7 @@ lint-tidy: | $(GENERATED) $(NANOPB)
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all objects client check-deps deps demo test-programs test test-sanitize clean \
+.PHONY: all objects client check-deps deps demo test-programs test test-sanitize test-models bench clean \
 	lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
 .SECONDARY:
 .DELETE_ON_ERROR:

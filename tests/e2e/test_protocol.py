@@ -6,14 +6,13 @@ import numpy as np
 import onnx
 import pytest
 import tritonclient.grpc as triton
-from google.protobuf import empty_pb2, unknown_fields
 from grpc import StatusCode
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from support.daemon import Daemon, admin_messages, admin_services, infer_inputs
 from support.graphs import make_model, node
-from support.wire import SERVICE, VECTOR, call, echo_model, infer, infer_request
+from support.wire import SERVICE, VECTOR, call, echo_model, infer, infer_request, model_properties
 
 TYPED_FIELDS = {
     "bool": "bool_contents",
@@ -92,11 +91,7 @@ def test_model_metadata(daemon):
 
 
 def test_model_properties_are_those_that_are_text(daemon):
-    request = service_pb2.ModelMetadataRequest(name="pair").SerializeToString()
-    reply = empty_pb2.Empty.FromString(call(daemon.address, SERVICE + "ModelMetadata", request))
-    entries = [f.data for f in unknown_fields.UnknownFieldSet(reply) if f.field_number == 6]
-    expected = onnx.StringStringEntryProto(key="labels", value="cat\nchien é")
-    assert entries == [expected.SerializeToString()]
+    assert model_properties(daemon, "pair") == {"labels": "cat\nchien é"}
 
 
 def test_reply_names_the_request_and_the_config(daemon):

@@ -11,6 +11,8 @@ import h2.config
 import h2.connection
 import h2.events
 import numpy as np
+import onnx
+from google.protobuf import empty_pb2, unknown_fields
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import np_to_triton_dtype
 
@@ -52,6 +54,14 @@ def call(address, path, message, **options):
 def infer(address, request):
     reply = call(address, SERVICE + "ModelInfer", request.SerializeToString())
     return service_pb2.ModelInferResponse.FromString(reply)
+
+
+def model_properties(daemon, model):
+    """The `properties` of the model's metadata, a field that Triton's messages do not have."""
+    request = service_pb2.ModelMetadataRequest(name=model).SerializeToString()
+    reply = empty_pb2.Empty.FromString(call(daemon.address, SERVICE + "ModelMetadata", request))
+    fields = [f.data for f in unknown_fields.UnknownFieldSet(reply) if f.field_number == 6]
+    return {entry.key: entry.value for entry in map(onnx.StringStringEntryProto.FromString, fields)}
 
 
 def framed(request):

@@ -1,0 +1,50 @@
+"""Inputs for the real models, made on the spot."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from tokenizers import Tokenizer
+
+from support import zoo
+
+PASSAGE = (
+    "When one kernel gives wrong results, crashes or is slow on some shape, an operator switches "
+    "off that kernel alone and the rest of the model keeps its speed. "
+)
+
+
+def picture(batch, height, width):
+    """Smooth random colour fields, scaled as ImageNet networks expect."""
+    generator = np.random.default_rng([batch, height, width])
+    images = [
+        Image.fromarray(generator.integers(0, 256, (9, 9, 3), np.uint8)).resize((width, height))
+        for _ in range(batch)
+    ]
+    return np.ascontiguousarray((np.stack(images).transpose(0, 3, 1, 2) - 116.0) / 58, np.float32)
+
+
+def bert_inputs(sentences, length=None):
+    """Token ids, mask and segment ids, padded to the longest sentence or cut to `length`."""
+    tokenizer = Tokenizer.from_file(str(zoo.hub_file("Xenova/all-MiniLM-L6-v2", "tokenizer.json")))
+    tokenizer.enable_padding(length=length)
+    tokenizer.enable_truncation(length or 512)
+    encodings = tokenizer.encode_batch(sentences)
+    return {
+        "input_ids": np.array([e.ids for e in encodings], np.int64),
+        "attention_mask": np.array([e.attention_mask for e in encodings], np.int64),
+        "token_type_ids": np.array([e.type_ids for e in encodings], np.int64),
+    }
+
+
+def page(lines, width, height):
+    """Black lines of text, well apart, on white."""
+    image = Image.new("RGB", (width, height), "white")
+    font = ImageFont.load_default(size=30)
+    for row, line in enumerate(lines):
+        ImageDraw.Draw(image).text((24, 24 + 72 * row), line, fill="black", font=font)
+    return image
+
+
+def ocr_tensor(image):
+    """As PaddleOCR's networks take it: BGR, channels first, from -1 to 1."""
+    pixels = np.asarray(image, np.float32)[:, :, ::-1].transpose(2, 0, 1)
+    return np.ascontiguousarray(pixels[None] / 127.5 - 1)
