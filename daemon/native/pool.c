@@ -8,7 +8,7 @@
 
 enum {
     CHANNEL_BLOCK = 64, // accumulators that stay in registers
-    LANES = 16,
+    POOL_LANES = 16,
     LONGEST_RUN = 256, // values added in a row; longer sums go in two levels, to stay accurate
 };
 
@@ -95,7 +95,7 @@ INLINED float divisor_of(const Row *row, Reach width) {
 INLINED void take_lanes(PoolKind kind, float *restrict totals, int64_t lanes,
                         const float *restrict values, int64_t count, int64_t step) {
     int64_t tap = 0;
-    while (kind != POOL_MAX && count - tap >= LANES) {
+    while (kind != POOL_MAX && count - tap >= POOL_LANES) {
         float run[CHANNEL_BLOCK] = {0};
         for (int64_t end = min_i64(tap + LONGEST_RUN, count); tap < end; tap++) {
             for (int64_t i = 0; i < lanes; i++) {
@@ -163,17 +163,17 @@ INLINED void pool_blocks(PoolKind kind, const Job *job, int64_t begin, int64_t e
 INLINED float merge_run(PoolKind kind, const float *values, int64_t count, int64_t step) {
     float total = neutral(kind);
     int64_t done = 0;
-    if (step == 1 && count >= 2 * (int64_t)LANES) {
-        float totals[LANES];
-        for (int i = 0; i < LANES; i++) {
+    if (step == 1 && count >= 2 * (int64_t)POOL_LANES) {
+        float totals[POOL_LANES];
+        for (int i = 0; i < POOL_LANES; i++) {
             totals[i] = neutral(kind);
         }
-        take_lanes(kind == POOL_MAX ? kind : POOL_AVERAGE, totals, LANES, values, count / LANES,
-                   LANES);
-        for (int i = 0; i < LANES; i++) {
+        take_lanes(kind == POOL_MAX ? kind : POOL_AVERAGE, totals, POOL_LANES, values,
+                   count / POOL_LANES, POOL_LANES);
+        for (int i = 0; i < POOL_LANES; i++) {
             total = merge(kind, total, totals[i]);
         }
-        done = count - count % LANES;
+        done = count - count % POOL_LANES;
     }
     for (; done < count; done++) {
         total = merge(kind, total, values[done * step]);
@@ -307,7 +307,7 @@ static int64_t grain_of(const Job *job, int64_t outputs) {
 
 int64_t pool_scratch_count(const Pool *pool) {
     int64_t width = pool->window.axes[pool->window.rank - 1].input;
-    return pool->channels == 1 ? (width / LANES + 1) * LANES : 0;
+    return pool->channels == 1 ? (width / POOL_LANES + 1) * POOL_LANES : 0;
 }
 
 void pool_f32(const Pool *pool, const float *source, float *target, float *scratch) {

@@ -103,7 +103,7 @@ def test_all_unsupported_ops_are_listed_at_once(both):
     [
         (node("Softmax", ["x"], ["y"], axis=0.5), "axis is a float; expected an integer"),
         (node("Softmax", ["x"], ["y"], temperature=2.0), "attribute temperature is not supported"),
-        (node("Concat", ["x"], ["y"]), "axis"),
+        (node("Cast", ["x"], ["y"]), "attribute to is missing"),
         (node("Add", ["x"], ["y"]), "input 1 is missing"),
         (node("Add", ["x", ""], ["y"]), "input 1 is missing"),
         (node("Relu", ["x", "x"], ["y"]), "2 inputs; expected at most 1"),
