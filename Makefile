@@ -1,5 +1,5 @@
 # docs/building.md describes the targets and the variables.
-BUILD ?= build
+BUILD := build
 DEPS ?= .deps
 JOBS ?= $(shell nproc)
 PYTHON := $(DEPS)/venv/bin/python
@@ -13,7 +13,7 @@ CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omi
 endif
 
 # Warnings are errors only with the compiler that CI runs, so a newer one's do not stop a build.
-WERROR ?= $(filter 12,$(shell $(CC) -dumpversion))
+WERROR ?= $(filter 12,$(shell $(CC) -dumpversion 2>/dev/null))
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 LANGUAGE := -std=c11 -D_GNU_SOURCE $(WARNINGS)
@@ -48,7 +48,7 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(DAEMON_FLAGS) $(KERNEL_FLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/gen/%.pb-c.c: proto/%.proto | check-deps
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto | check-deps
 	@mkdir -p $(@D)
 	protoc -Iproto --c_out=$(@D) $<
 
@@ -74,7 +74,7 @@ $(BUILD)/pic/%.o: %.c | $(NANOPB)
 	$(CC) $(CFLAGS) $(CLIENT_FLAGS) -MD -MP -c -o $@ $<
 
 # In a union, a oneof's string callback would share its storage with numbers from the wire.
-$(BUILD)/gen/%.pb.c: proto/%.proto | check-deps
+$(BUILD)/gen/%.pb.c $(BUILD)/gen/%.pb.h: proto/%.proto | check-deps
 	@mkdir -p $(@D)
 	protoc -Iproto --nanopb_opt=-sno_unions:true --nanopb_out=$(@D) $<
 
