@@ -210,3 +210,21 @@ def test_a_call_that_is_given_up_does_not_run(daemon, client, how):
             quitter.socket.shutdown(socket.SHUT_RDWR)
         assert daemon.trace_of(how)["status"] == "CANCELLED"
     assert client.answer(blocker).output == SLOW_INPUT.tobytes()
+
+
+def test_callers_may_vanish_at_any_point(daemon):
+    """Under sanitizers, the daemon's clean exit also shows that none of this leaks."""
+    generator = np.random.default_rng(7)
+    body = framed(infer_request("echo", counting(30_000)))
+    for _ in range(60):
+        with Http2Client(daemon.address) as quitter:
+            for _ in range(8):
+                whole = generator.random() < 0.7
+                sent = body if whole else body[: generator.integers(len(body))]
+                timeout = {"grpc-timeout": f"{generator.integers(3000)}u"}
+                stream = quitter.start(sent, timeout if generator.random() < 0.5 else {}, whole)
+                if generator.random() < 0.3:
+                    quitter.h2.reset_stream(stream, ErrorCodes.CANCEL)
+            if generator.random() < 0.5:
+                quitter.sync()
+    assert daemon.infer("echo", {"x": VECTOR})["y"].tolist() == VECTOR.tolist()
