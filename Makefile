@@ -59,7 +59,9 @@ $(BUILD)/gen/%.o: $(BUILD)/gen/%.c
 
 SONAME := libopgate.so.1
 NANOPB := $(BUILD)/gen/inference.pb.c $(BUILD)/gen/admin.pb.c
-CLIENT_FLAGS := $(LANGUAGE) -fPIC -Iclient -Iclient/include -Idaemon -isystem $(BUILD)/gen
+# Newer versions of nanopb keep their headers in a folder of their own.
+CLIENT_INCLUDES := -Iclient -Iclient/include -idirafter /usr/include/nanopb
+CLIENT_FLAGS := $(LANGUAGE) -fPIC $(CLIENT_INCLUDES) -Idaemon -isystem $(BUILD)/gen
 # The few plain files that the client shares with the daemon.
 SHARED_SOURCES := $(addprefix daemon/,base/arena.c base/clock.c base/status.c base/text.c \
 	tensor/dtype.c tensor/shape.c)
@@ -79,7 +81,7 @@ $(BUILD)/gen/%.pb.c $(BUILD)/gen/%.pb.h: proto/%.proto | check-deps
 	protoc -Iproto --nanopb_opt=-sno_unions:true --nanopb_out=$(@D) $<
 
 $(BUILD)/gen/%.pb.o: $(BUILD)/gen/%.pb.c
-	$(CC) $(CFLAGS) -fPIC -c -o $@ $<
+	$(CC) $(CFLAGS) -fPIC $(CLIENT_INCLUDES) -c -o $@ $<
 
 # One object, nanopb included, in which only opgate_* is global: neither library clashes with a
 # program's own names. opgate_v1_* are the generated messages.
@@ -168,7 +170,7 @@ bench:
 FILES ?= $(sort $(shell find $(wildcard daemon client tests) -name '*.[ch]'))
 C_FILES = $(filter %.c,$(FILES))
 TYPED_PYTHON = $(shell find $(wildcard .ci config packaging) -name '*.py')
-LINT_FLAGS := $(DAEMON_FLAGS) -Iclient -Iclient/include -Werror
+LINT_FLAGS := $(DAEMON_FLAGS) $(CLIENT_INCLUDES) -Werror
 # clang reads GCC's omp.h, less the one attribute form that it does not know.
 TIDY_FLAGS := $(LINT_FLAGS) -idirafter $(BUILD)/lint '-D__malloc__(...)=__malloc__'
 EACH_C_FILE = printf '%s\n' $(C_FILES) | xargs -P $(JOBS) -I FILE

@@ -12,22 +12,22 @@ here=$(dirname "$0")
 
 # Each row: the group, the Debian package, and the command or header by which it is known.
 PACKAGES='
-build gcc               gcc
-build libc6-dev         stdio.h
-build libuv1-dev        uv.h
-build libnghttp2-dev    nghttp2/nghttp2.h
-build libprotobuf-c-dev protobuf-c/protobuf-c.h
+build gcc                 gcc
+build libc6-dev           stdio.h
+build libuv1-dev          uv.h
+build libnghttp2-dev      nghttp2/nghttp2.h
+build libprotobuf-c-dev   protobuf-c/protobuf-c.h
 build protobuf-c-compiler protoc-gen-c
-build protobuf-compiler protoc
-build nanopb            protoc-gen-nanopb
-build libnanopb-dev     pb.h
-build libcjson-dev      cjson/cJSON.h
-build libxxhash-dev     xxhash.h
-test  libcmocka-dev     cmocka.h
-test  python3           python3
-lint  clang-format      clang-format
-lint  clang-tidy        clang-tidy
-lint  shellcheck        shellcheck
+build protobuf-compiler   protoc
+build nanopb              protoc-gen-nanopb
+build libnanopb-dev       pb.h
+build libcjson-dev        cjson/cJSON.h
+build libxxhash-dev       xxhash.h
+test  libcmocka-dev       cmocka.h
+test  python3             python3
+lint  clang-format        clang-format
+lint  clang-tidy          clang-tidy
+lint  shellcheck          shellcheck
 '
 
 say() {
@@ -49,10 +49,15 @@ preprocesses() {
 }
 
 is_present() {
-    case $1 in
-    *.h) printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | preprocesses ;;
-    *) have "$1" ;;
-    esac
+    if [[ $1 == *.h ]]; then
+        preprocesses -idirafter /usr/include/nanopb <<END
+#if !__has_include(<$1>)
+#error
+#endif
+END
+    else
+        have "$1"
+    fi
 }
 
 missing_packages() {
@@ -83,7 +88,7 @@ apt_install() {
     have apt-get || die "There is no apt-get here. Install this system's packages for: $*"
     say "Installing $*"
     apt_update_once
-    apt_get install -y --no-install-recommends "$@"
+    apt_get install -y --no-install-recommends "$@" >/dev/null
 }
 
 # Debian and Ubuntu ship the venv module's pip in a package of its own.
