@@ -18,6 +18,7 @@ typedef struct {
     // the model was named in or in the one where its file really is. Both are resolved.
     char named_folder[PATH_MAX];
     char real_folder[PATH_MAX];
+    NameMap digested; // resolved path to the first of the externals that has it
     char *chunk;
     Error *err;
 } Survey;
@@ -56,15 +57,23 @@ static Status resolve(const Survey *survey, const char *location, const char **p
     return *path ? STATUS_OK : FAIL_NO_MEMORY(survey->err);
 }
 
-static Status digest_source(Survey *survey, const ByteSource *source) {
+// A file is read once, however many locations lead to it.
+static Status digest_file(Survey *survey, const ByteSource *source, int index) {
+    ExternalFile *file = &survey->files->externals[index];
+    const int *first = name_map_find(&survey->digested, file->path);
+    if (first) {
+        file->digest = survey->files->externals[*first].digest;
+        return STATUS_OK;
+    }
     for (size_t done = 0; done < source->size; done += DIGEST_CHUNK_BYTES) {
         size_t left = source->size - done;
         size_t size = left < DIGEST_CHUNK_BYTES ? left : DIGEST_CHUNK_BYTES;
         TRY(source_read(source, done, survey->chunk, size, survey->err));
-        survey->files->digest = XXH3_64bits_withSeed(survey->chunk, size, survey->files->digest);
+        file->digest = XXH3_64bits_withSeed(survey->chunk, size, file->digest);
     }
     survey->files->total_bytes += source->size;
-    return STATUS_OK;
+    return name_map_put(&survey->digested, file->path, index) ? STATUS_OK
+                                                              : FAIL_NO_MEMORY(survey->err);
 }
 
 static Status add_file(Survey *survey, const char *location) {
@@ -78,8 +87,9 @@ static Status add_file(Survey *survey, const char *location) {
     ByteSource source;
     TRY(resolve(survey, location, &file->path));
     TRY(source_open(file->path, &source, &file->info, survey->err));
-    Status status = digest_source(survey, &source);
+    Status status = digest_file(survey, &source, (int)index);
     close(source.descriptor);
+    files->digest = XXH3_64bits_withSeed(&file->digest, sizeof file->digest, files->digest);
     return status;
 }
 
@@ -124,7 +134,7 @@ static Status survey_message(Survey *survey, const ProtobufCMessage *message) {
 }
 
 Status external_survey(Arena *arena, const char *path, ModelFiles *files, Error *err) {
-    Survey survey = {.arena = arena, .files = files, .err = err};
+    Survey survey = {.arena = arena, .files = files, .digested = {.arena = arena}, .err = err};
     files->external_index = (NameMap){.arena = arena};
     survey.chunk = arena_alloc(arena, DIGEST_CHUNK_BYTES, 1);
     char *named = arena_strdup(arena, path);

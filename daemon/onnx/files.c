@@ -13,8 +13,7 @@ enum { HEAD_BYTES = 64, GRAPH_FIELD = 7, IR_VERSION_TAG = 0x08 };
 static const size_t MAX_MODEL_FILE_BYTES = (size_t)2 << 30; // protobuf's own limit
 
 // A subgraph is three messages deep, so the importer's limit on nesting is met before this one.
-static const WireLimits limits = {
-    .max_depth = 128, .max_fields = 50000000, .max_memory = (size_t)6 << 30};
+enum { MAX_MESSAGE_DEPTH = 128, MAX_MESSAGE_FIELDS = 50000000 };
 
 static const struct {
     size_t offset;
@@ -140,6 +139,7 @@ Status model_files_read(Arena *arena, const char *path, ModelFiles *files, Error
     close(source.descriptor);
     TRY(status);
     TRY(check_outline(bytes, err));
+    WireLimits limits = {MAX_MESSAGE_DEPTH, MAX_MESSAGE_FIELDS, memory_budget(bytes.size)};
     ProtobufCMessage *message = NULL;
     status = wire_unpack(&onnx__model__descriptor, bytes, &limits, arena, &message, err);
     TRY(error_context(err, status, "the file is not a valid ONNX model"));

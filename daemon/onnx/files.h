@@ -23,9 +23,19 @@ MUST_USE Status source_read(const ByteSource *source, size_t from, void *target,
 // Opens a regular file, and describes all of it. On success the caller closes the descriptor.
 MUST_USE Status source_open(const char *path, ByteSource *source, struct stat *info, Error *err);
 
+// Function calls, sparse tensors and shared external data all let a small file describe a huge
+// model, so parsing and importing each have this budget. One byte of a file honestly becomes at
+// most eight, as an int64.
+enum { BUDGET_BASE_GIB = 1, BUDGET_PER_FILE_BYTE = 8 };
+
+static inline size_t memory_budget(size_t file_bytes) {
+    return ((size_t)BUDGET_BASE_GIB << 30) + BUDGET_PER_FILE_BYTE * file_bytes;
+}
+
 typedef struct {
     const char *path; // resolved
     struct stat info; // when it was digested
+    uint64_t digest;
 } ExternalFile;
 
 typedef struct {

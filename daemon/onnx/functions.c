@@ -20,6 +20,7 @@ static Status add_function(Importer *importer, const Onnx__Function *proto, int 
     TRY(IMPORT_GOT(importer, name_map_put(&importer->function_index, key, index)));
     Function *function = &importer->functions[index];
     function->proto = proto;
+    function->file_bytes = protobuf_c_message_get_packed_size(&proto->base);
     TRY(import_opsets(importer, proto->opset_import, proto->n_opset_import, &function->opsets));
     return index_attributes(importer, proto->attribute_proto, proto->n_attribute_proto,
                             &function->defaults);
@@ -96,6 +97,7 @@ static Status bind_outputs(Importer *importer, const Scope *body, Node *node) {
 Status inline_call(Importer *importer, const Scope *scope, const Function *function,
                    const Onnx__Node *proto, Node *node) {
     TRY(check_call(importer, scope, function, proto));
+    importer->inlined_bytes += function->file_bytes;
     Call call = {.function = function, .node = proto, .name = node->name, .caller = scope};
     Scope body = {.call = &call, .graph = scope->graph, .values = {.arena = importer->scratch}};
     TRY(index_attributes(importer, proto->attribute, proto->n_attribute, &call.attributes));

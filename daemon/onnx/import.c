@@ -6,21 +6,18 @@
 #include <limits.h>
 #include <string.h>
 
-// Function calls, sparse tensors and shared external data all let a small file describe a huge
-// model. One byte of a file honestly becomes at most eight, as an int64.
-static const size_t BUDGET_BASE_BYTES = (size_t)1 << 30;
-enum { BUDGET_PER_FILE_BYTE = 8, FIRST_IR_WITH_OPSETS = 3 };
+enum { FIRST_IR_WITH_OPSETS = 3 };
 
 static size_t bytes_in_use(const Importer *importer) {
     return arena_bytes(importer->model->arena) + arena_bytes(importer->scratch) +
-           importer->store.mapped_bytes;
+           importer->store.mapped_bytes + importer->inlined_bytes;
 }
 
 Status import_check_budget(Importer *importer, size_t more) {
     if (bytes_in_use(importer) + more > importer->byte_budget) {
         return FAIL(importer->err, STATUS_RESOURCE_EXHAUSTED,
-                    "the model expands to more than %zu GiB plus %d times the size of its files",
-                    BUDGET_BASE_BYTES >> 30, BUDGET_PER_FILE_BYTE);
+                    "the model expands to more than %d GiB plus %d times the size of its files",
+                    BUDGET_BASE_GIB, BUDGET_PER_FILE_BYTE);
     }
     return STATUS_OK;
 }
@@ -73,8 +70,7 @@ static Status import_model(Importer *importer, const char *path) {
     model->content_digest = importer->files.digest;
     importer->store.arena = model->arena;
     importer->node_names = node_names_start(importer->scratch);
-    importer->byte_budget = bytes_in_use(importer) + BUDGET_BASE_BYTES +
-                            BUDGET_PER_FILE_BYTE * importer->files.total_bytes;
+    importer->byte_budget = bytes_in_use(importer) + memory_budget(importer->files.total_bytes);
     TRY(import_opsets(importer, proto->opset_import, proto->n_opset_import, &importer->opsets));
     if (proto->n_opset_import == 0 && proto->ir_version > 0 &&
         proto->ir_version < FIRST_IR_WITH_OPSETS) {

@@ -20,6 +20,7 @@ enum {
 
 typedef struct {
     const Onnx__Function *proto;
+    size_t file_bytes;
     NameMap opsets;
     NameMap defaults; // attribute name to its place in the function
 } Function;
@@ -35,7 +36,8 @@ typedef struct {
     ModelFiles files;
     WeightStore store;
     size_t byte_budget;
-    NameMap opsets; // domain to version
+    size_t inlined_bytes; // of function text; counting it bounds the time that inlining takes
+    NameMap opsets;       // domain to version
     NameMap function_index;
     Function *functions;
     NodeNames node_names;
