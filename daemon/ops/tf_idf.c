@@ -11,6 +11,7 @@ typedef struct {
     const int64_t *tokens;
     int64_t length;
     int64_t column; // of the output
+    float weight;
 } Gram;
 
 typedef struct {
@@ -21,7 +22,6 @@ typedef struct {
     int64_t columns;
     Gram *pool;
     size_t pool_size;
-    const float *weights; // NULL for ones
 } TfIdf;
 
 // Any total order will do.
@@ -51,7 +51,7 @@ static Status read_pool(OpCall *call) {
         }
         for (int64_t at = begin; at < end; at += length, params->pool_size++) {
             params->pool[params->pool_size] =
-                (Gram){&tokens->ints[at], length, columns->ints[params->pool_size]};
+                (Gram){&tokens->ints[at], length, columns->ints[params->pool_size], 1};
         }
     }
     for (int i = 0; i < columns->count; i++) {
@@ -61,7 +61,23 @@ static Status read_pool(OpCall *call) {
         params->columns = max_i64(params->columns, columns->ints[i] + 1);
     }
     params->longest = min_i64(params->longest, starts->count);
-    qsort(params->pool, params->pool_size, sizeof(Gram), compare_grams);
+    return STATUS_OK;
+}
+
+// They go by place in the pool, not by output column.
+static Status read_weights(OpCall *call) {
+    TfIdf *params = call->params;
+    const Attribute *weights = node_attribute(call->node, "weights");
+    if (!weights || weights->count == 0 || params->mode == MODE_TF) {
+        return STATUS_OK;
+    }
+    if ((size_t)weights->count < params->pool_size) {
+        return OP_INVALID(call, "weights has %d entries; expected %zu", weights->count,
+                          params->pool_size);
+    }
+    for (size_t i = 0; i < params->pool_size; i++) {
+        params->pool[i].weight = weights->floats[i];
+    }
     return STATUS_OK;
 }
 
@@ -77,15 +93,8 @@ static Status infer_tf_idf(OpCall *call) {
             call, "expected 1 <= min_gram_length <= max_gram_length and max_skip_count >= 0");
     }
     TRY(read_pool(call));
-    // Weights go by output column, as converters write them and ONNX's reference reads them.
-    const Attribute *weights = node_attribute(call->node, "weights");
-    if (weights && weights->count > 0 && params->mode != MODE_TF) {
-        if (weights->count < params->columns) {
-            return OP_INVALID(call, "weights has %d entries; expected %" PRId64, weights->count,
-                              params->columns);
-        }
-        params->weights = weights->floats;
-    }
+    TRY(read_weights(call));
+    qsort(params->pool, params->pool_size, sizeof(Gram), compare_grams);
     Shape shape = call->inputs[0].shape;
     shape.dims[shape.rank - 1] = params->columns;
     op_set_output(call, 0, DTYPE_F32, &shape);
@@ -109,7 +118,8 @@ static void count_grams(OpCall *call, int64_t first, int64_t end, int64_t step, 
             const Gram *found =
                 bsearch(&gram, params->pool, params->pool_size, sizeof gram, compare_grams);
             if (found) {
-                counts[found->column] = params->mode == MODE_IDF ? 1 : counts[found->column] + 1;
+                float *count = &counts[found->column];
+                *count = found->weight + (params->mode == MODE_IDF ? 0 : *count);
             }
         }
     }
@@ -127,9 +137,6 @@ static Status run_tf_idf(OpCall *call) {
             for (int64_t skip = 0; skip <= min_i64(params->max_skip, end - first); skip++) {
                 count_grams(call, first, end, skip + 1, counts);
             }
-        }
-        for (int64_t column = 0; params->weights && column < params->columns; column++) {
-            counts[column] *= params->weights[column];
         }
     }
     return STATUS_OK;
