@@ -160,9 +160,14 @@ test-models:
 	@$(MAKE) $(PARALLEL) all
 	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) $(PYTHON) -m pytest -q tests/models $(if $(SMALL),-m 'not large')
 
+$(BUILD)/tests/bench/fma_peak: tests/bench/fma_peak.c $(OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) -O2 -ffp-contract=fast $(DAEMON_FLAGS) -o $@ $^ $(DAEMON_LIBS)
+
 bench:
 	@$(SETUP) install build test
-	@$(MAKE) $(PARALLEL) all
+	@$(PYTHON) -m pip install --quiet --requirement tests/bench/requirements.txt
+	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/bench/fma_peak
 	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 # Lint. FILES narrows lint-format, lint-warnings and lint-tidy.

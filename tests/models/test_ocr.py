@@ -23,11 +23,16 @@ class Reader:
         self.sessions = {name: onnxruntime_session(zoo.from_wheel(name)) for name in NETWORKS}
 
     def run(self, network, images):
-        feeds = {"x": np.concatenate([samples.ocr_tensor(image) for image in images])}
-        outputs = self.daemon.infer(network, feeds)
-        (name,) = outputs
-        assert_close(outputs, {name: self.sessions[network].run(None, feeds)[0]})
-        return outputs[name]
+        x = np.concatenate([samples.ocr_tensor(image) for image in images])
+        ((name, output),) = self.daemon.infer(network, {"x": x}).items()
+        expected, nudged = (
+            self.sessions[network].run(None, {"x": pixels})[0] for pixels in (x, np.nextafter(x, 2))
+        )
+        # Near a tie these probabilities magnify rounding: onnxruntime's own move by over 1e-4 when
+        # each pixel moves by one unit in the last place. That measured noise is allowed for.
+        noise = np.abs(nudged - expected).max()
+        assert_close({name: output}, {name: expected}, 1e-4 + 8 * noise)
+        return output
 
     def find_lines(self, page):
         text = self.run("ocr_detection", [page])[0, 0] > 0.3
