@@ -166,7 +166,7 @@ $(BUILD)/tests/bench/fma_peak: tests/bench/fma_peak.c $(OBJECTS)
 
 bench:
 	@$(SETUP) install build test
-	@$(PYTHON) -m pip install --quiet --requirement tests/bench/requirements.txt
+	@$(PYTHON) -m pip install --quiet --no-deps --requirement tests/bench/requirements.txt
 	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/bench/fma_peak
 	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
