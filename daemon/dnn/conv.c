@@ -7,16 +7,18 @@ enum { X, W, B };
 // The generated code keeps offsets in 32 bits, and grows with the kernel and the padding.
 enum { LONGEST_STEP = 4096, MOST_IMAGE_BYTES = 1 << 30 };
 
-// A deconvolution is generated as one kernel for each phase of the strides and each cut of the
-// window at a border. Past these sizes that takes longer than thousands of runs.
-enum { LONGEST_TRANSPOSED_KERNEL = 32, LONGEST_TRANSPOSED_STRIDE = 16 };
+// oneDNN's deconvolution generates code for each phase of the strides, and fills its vectors with
+// output channels alone. Long kernels make it slow to create, and with few output channels several
+// times slower to run than the product and scatter of the native kernel.
+enum { LONGEST_TRANSPOSED = 32, LONGEST_NARROW_TRANSPOSED = 8, NARROW_CHANNELS = 4 };
 
-static bool axis_suits(const WindowAxis *axis, bool transposed) {
-    int64_t span = window_span(axis);
-    if (transposed &&
-        (axis->kernel > LONGEST_TRANSPOSED_KERNEL || axis->stride > LONGEST_TRANSPOSED_STRIDE)) {
+static bool axis_suits(const Convolution *conv, const WindowAxis *axis) {
+    bool narrow = conv_output_channels(conv) < NARROW_CHANNELS;
+    int64_t longest = narrow ? LONGEST_NARROW_TRANSPOSED : LONGEST_TRANSPOSED;
+    if (conv->transposed && max_i64(axis->kernel, axis->stride) > longest) {
         return false;
     }
+    int64_t span = window_span(axis);
     return span <= LONGEST_STEP && axis->stride <= LONGEST_STEP && axis->pad_begin >= 0 &&
            axis->pad_begin < span && axis->pad_end < span && axis->pad_end > -axis->stride;
 }
@@ -26,7 +28,7 @@ static bool suits_onednn(const Convolution *conv, const Tensor *inputs, const Te
                  tensor_bytes(output) / (size_t)conv->batch <= MOST_IMAGE_BYTES &&
                  tensor_bytes(&inputs[W]) <= MOST_IMAGE_BYTES;
     for (int i = 0; i < conv->window.rank; i++) {
-        suits = suits && axis_suits(&conv->window.axes[i], conv->transposed);
+        suits = suits && axis_suits(conv, &conv->window.axes[i]);
     }
     return suits;
 }

@@ -5,6 +5,11 @@
 #include "cpu/parallel.h"
 #include "native/gemm.h"
 
+#include <string.h>
+
+// Below this, a loop across the channels is too short to pay.
+enum { FEW_CHANNELS = 8 };
+
 // A group's shares of one pixel lie as [tap][output channel].
 static int64_t group_shares(const Convolution *conv) {
     return conv_taps(conv) * conv->group_outputs;
@@ -85,37 +90,64 @@ static int64_t source_of(const WindowAxis *axis, int64_t position, int64_t tap) 
     return lands ? start / axis->stride : -1;
 }
 
-// `shares` are those of an input line's first pixel, from the first tap of one row of the kernel.
-static void add_line(const Job *job, const float *shares, float *line) {
-    const Convolution *conv = job->run->conv;
-    const WindowAxis *axis = &job->window.axes[2];
+// Adds one tap's shares of `pixels` input pixels to every `step`-th element of a line.
+static void add_shares(const Convolution *conv, const float *shares, int64_t pixels, float *target,
+                       int64_t step) {
     const TileKernels *kernels = tile_kernels();
     int64_t width = conv->group_outputs;
-    int64_t channels = conv_output_channels(conv);
     int64_t group_step = group_shares(conv);
-    bool taps_adjoin = conv->groups == 1 && axis->dilation == 1;
-    for (int64_t x = 0; x < axis->output; x++, shares += conv->groups * group_step) {
-        TapRange taps = window_taps(axis, x);
-        int64_t at_once = taps_adjoin ? taps.end - taps.begin : 1;
-        for (int64_t tap = taps.begin; tap < taps.end; tap += at_once) {
-            float *target = line + (window_start(axis, x) + tap * axis->dilation) * channels;
-            if (width == 1 && !taps_adjoin) {
-                kernels->add_row(target, shares + tap, group_step, 1, channels);
-                continue;
+    int64_t pixel_step = conv->groups * group_step;
+    if (conv_output_channels(conv) < FEW_CHANNELS) {
+        for (int64_t c = 0; c < conv_output_channels(conv); c++) {
+            const float *source = shares + c / width * group_step + c % width;
+            for (int64_t x = 0; x < pixels; x++) {
+                target[x * step + c] += source[x * pixel_step];
             }
-            for (int64_t group = 0; group < conv->groups; group++) {
-                kernels->add_row(target + group * width, shares + group * group_step + tap * width,
-                                 1, 1, at_once * width);
-            }
+        }
+        return;
+    }
+    for (int64_t x = 0; x < pixels; x++) {
+        const float *source = shares + x * pixel_step;
+        if (width == 1) {
+            kernels->add_row(target + x * step, source, group_step, 1, conv->groups);
+            continue;
+        }
+        for (int64_t group = 0; group < conv->groups; group++) {
+            kernels->add_row(target + x * step + group * width, source + group * group_step, 1, 1,
+                             width);
         }
     }
 }
 
-static void start_line(const float *bias, const OutputBlock *line) {
-    for (int64_t x = 0; x < line->rows; x++) {
-        for (int64_t c = 0; c < line->columns; c++) {
-            line->data[x * line->stride + c] = bias ? bias[c] : 0;
+// `shares` are those of an input line's first pixel, from the first tap of one row of the kernel.
+static void add_line(const Job *job, const float *shares, float *line) {
+    const Convolution *conv = job->run->conv;
+    const WindowAxis *axis = &job->window.axes[2];
+    int64_t channels = conv_output_channels(conv);
+    for (int64_t tap = 0; tap < axis->kernel; tap++) {
+        int64_t start = tap * axis->dilation - axis->pad_begin; // where input pixel 0 lands
+        int64_t first = ceil_div(max_i64(-start, 0), axis->stride);
+        int64_t end =
+            min_i64(ceil_div(max_i64(axis->input - start, 0), axis->stride), axis->output);
+        if (first < end) {
+            add_shares(
+                conv, shares + (first * conv->groups * conv_taps(conv) + tap) * conv->group_outputs,
+                end - first, line + (start + first * axis->stride) * channels,
+                axis->stride * channels);
         }
+    }
+}
+
+// Fills the line with the bias, by doubling what is already there.
+static void start_line(const float *bias, const OutputBlock *line) {
+    int64_t total = line->rows * line->columns;
+    if (!bias) {
+        memset(line->data, 0, (size_t)total * sizeof(float));
+        return;
+    }
+    memcpy(line->data, bias, (size_t)line->columns * sizeof(float));
+    for (int64_t done = line->columns; done < total; done *= 2) {
+        memcpy(line->data + done, line->data, (size_t)min_i64(done, total - done) * sizeof(float));
     }
 }
 

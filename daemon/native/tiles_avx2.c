@@ -4,6 +4,22 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+// A masked store takes dozens of cycles on AMD's cores.
+TARGET_AVX2 static inline void store_in_pieces(float *target, int count, __m256 value) {
+    __m128 rest = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps(target, rest);
+        rest = _mm256_extractf128_ps(value, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(target + (count & 4), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (count & 1) {
+        _mm_store_ss(target + count - 1, rest);
+    }
+}
+
 #define TILE_KERNELS tiles_avx2
 #define TILE_TARGET TARGET_AVX2
 #define LANES 8
@@ -13,6 +29,6 @@
 #define FIRST_LANES(count) \
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 #define LOAD_PART(source, count) _mm256_maskload_ps(source, FIRST_LANES(count))
-#define STORE_PART(target, count, value) _mm256_maskstore_ps(target, FIRST_LANES(count), value)
+#define STORE_PART store_in_pieces
 #include "native/tiles_template.h"
 #endif

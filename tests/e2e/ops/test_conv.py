@@ -181,3 +181,9 @@ def test_vast_padding_is_refused(both):
     attributes = {"pads": [2**31 - 1] * 4, "strides": [2**31 - 1] * 2}
     model, feeds = model_of("Conv", (1, 4, 5, 5), (2, 4, 1, 1), attributes)
     both.check_refused(model, feeds, "working memory", "RESOURCE_EXHAUSTED")
+
+
+def test_a_long_transposed_kernel_stays_off_onednn(both):
+    model, feeds = model_of(*UNUSUAL["overlap_add"])
+    both.load(model)
+    assert both.traced_nodes(feeds)["conv"]["reason"] == "unsupported"
