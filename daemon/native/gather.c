@@ -1,8 +1,10 @@
 #include "native/gather.h"
 
 #include "cpu/parallel.h"
+#include "native/convert.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -96,6 +98,66 @@ void scatter_runs(const Runs *runs, ScatterMode mode, const void *packed, void *
             copy_run(values, updates, runs->length * size);
         } else {
             COMBINE[runs->dtype](mode, updates, values, runs->length);
+        }
+    }
+}
+
+// Wide enough for any sum of elements.
+typedef struct {
+    long double real;
+    __int128 integer;
+} Sum;
+
+static void add_element(Sum *sum, DType dtype, const void *element) {
+    if (dtype_in(dtype, TYPES_FLOAT)) {
+        double value = 0;
+        convert_span(dtype, element, DTYPE_F64, &value, 1);
+        sum->real += value;
+    } else {
+        int64_t value = 0;
+        convert_span(dtype, element, DTYPE_S64, &value, 1);
+        sum->integer += dtype == DTYPE_U64 ? (__int128)(uint64_t)value : value;
+    }
+}
+
+static void store_mean(const Sum *sum, int64_t count, DType dtype, void *element) {
+    if (dtype_in(dtype, TYPES_FLOAT)) {
+        store_real(dtype, element, 0, (double)(sum->real / count));
+    } else {
+        uint64_t bits = (uint64_t)(sum->integer / count - (sum->integer % count < 0));
+        convert_span(DTYPE_U64, &bits, dtype, element, 1);
+    }
+}
+
+static int by_offset_then_run(const void *left, const void *right, void *context) {
+    const int64_t *offsets = context;
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    int64_t difference = offsets[a] != offsets[b] ? offsets[a] - offsets[b] : a - b;
+    return (difference > 0) - (difference < 0);
+}
+
+void scatter_mean(const Runs *runs, const void *packed, void *target, int64_t *scratch) {
+    int64_t size = (int64_t)dtype_size(runs->dtype);
+    int64_t *order = scratch;
+    for (int64_t run = 0; run < runs->count; run++) {
+        order[run] = run;
+    }
+    qsort_r(order, (size_t)runs->count, sizeof *order, by_offset_then_run, (void *)runs->offsets);
+    for (int64_t first = 0, end = 0; first < runs->count; first = end) {
+        int64_t offset = runs->offsets[order[first]];
+        while (end < runs->count && runs->offsets[order[end]] == offset) {
+            end++;
+        }
+        for (int64_t i = 0; i < runs->length; i++) {
+            char *element = (char *)target + (offset + i) * size;
+            Sum sum = {0};
+            add_element(&sum, runs->dtype, element);
+            for (int64_t at = first; at < end; at++) {
+                add_element(&sum, runs->dtype,
+                            (const char *)packed + (order[at] * runs->length + i) * size);
+            }
+            store_mean(&sum, 1 + end - first, runs->dtype, element);
         }
     }
 }

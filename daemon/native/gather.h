@@ -24,4 +24,8 @@ typedef enum { SCATTER_REPLACE, SCATTER_ADD, SCATTER_MUL, SCATTER_MAX, SCATTER_M
 // can only be replaced.
 void scatter_runs(const Runs *runs, ScatterMode mode, const void *packed, void *target);
 
+// Makes each addressed number the mean of itself and all its updates; integers round down and
+// never overflow. `repeats` must be 1, and `scratch` hold `count` items.
+void scatter_mean(const Runs *runs, const void *packed, void *target, int64_t *scratch);
+
 #endif

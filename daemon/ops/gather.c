@@ -5,6 +5,7 @@
 #include "ops/movement.h"
 
 enum { DATA, INDICES, UPDATES };
+enum { MODE_MEAN = SCATTER_MIN + 1 };
 
 typedef struct {
     // Checks the shapes, fills in the params' runs, and gives the shape of their packed side.
@@ -179,7 +180,8 @@ static Status locate_runs(OpCall *call, Runs *runs) {
 
 static Status reserve_offsets(OpCall *call) {
     const Indexing *params = call->params;
-    return op_set_scratch(call, params->runs.count, sizeof(int64_t));
+    int64_t lists = params->mode == MODE_MEAN ? 2 : 1;
+    return op_set_scratch(call, lists * params->runs.count, sizeof(int64_t));
 }
 
 static Status infer_gather(OpCall *call) {
@@ -197,11 +199,12 @@ static Status run_gather(OpCall *call) {
 }
 
 static Status infer_scatter(OpCall *call) {
-    static const char *const REDUCTIONS[] = {"none", "add", "mul", "max", "min", NULL};
+    static const char *const REDUCTIONS[] = {"none", "add", "mul", "max", "min", "mean", NULL};
     Indexing *params = call->params;
     Shape packed;
     TRY(plan_runs(call, &packed));
     TRY(op_choice(call, "reduction", REDUCTIONS, &params->mode));
+    TRY(op_check_type(call, DATA, params->mode == MODE_MEAN ? TYPES_NUMBER : TYPES_TENSOR));
     TRY(op_check_type(call, UPDATES, DTYPE_BIT(call->inputs[DATA].dtype)));
     TRY(op_check_shape(call, UPDATES, &packed));
     return op_infer_like_input(call);
@@ -219,8 +222,12 @@ static Status run_scatter(OpCall *call) {
     if (call->outputs[0].data != call->inputs[DATA].data) {
         copy_tensor(&call->inputs[DATA], &call->outputs[0]);
     }
-    scatter_runs(&runs, (ScatterMode)params->mode, call->inputs[UPDATES].data,
-                 call->outputs[0].data);
+    const void *updates = call->inputs[UPDATES].data;
+    if (params->mode == MODE_MEAN) {
+        scatter_mean(&runs, updates, call->outputs[0].data, (int64_t *)call->scratch + runs.count);
+    } else {
+        scatter_runs(&runs, (ScatterMode)params->mode, updates, call->outputs[0].data);
+    }
     return STATUS_OK;
 }
 

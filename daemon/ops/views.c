@@ -142,38 +142,19 @@ static Status run_dropout(OpCall *call) {
     return STATUS_OK;
 }
 
+// Where there is a second input, it holds the shape or the axes.
+#define RESHAPING_OP(op_name, inputs, accepted, function)                              \
+    {                                                                                  \
+        .name = (op_name), .since = 1, .min_inputs = 1, .max_inputs = (inputs),        \
+        .types = TYPES_TENSOR, .attributes = (accepted), .shape_inputs = INPUT_BIT(1), \
+        .infer = (function)                                                            \
+    }
+
 static const Op VIEW_OPS[] = {
-    {.name = "Reshape",
-     .since = 1,
-     .min_inputs = 1,
-     .max_inputs = 2,
-     .types = TYPES_TENSOR,
-     .attributes = "allowzero:i shape:is consumed_inputs:is",
-     .shape_inputs = INPUT_BIT(1),
-     .infer = infer_reshape},
-    {.name = "Flatten",
-     .since = 1,
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .types = TYPES_TENSOR,
-     .attributes = "axis:i",
-     .infer = infer_flatten},
-    {.name = "Squeeze",
-     .since = 1,
-     .min_inputs = 1,
-     .max_inputs = 2,
-     .types = TYPES_TENSOR,
-     .attributes = "axes:is",
-     .shape_inputs = INPUT_BIT(1),
-     .infer = infer_squeeze},
-    {.name = "Unsqueeze",
-     .since = 1,
-     .min_inputs = 1,
-     .max_inputs = 2,
-     .types = TYPES_TENSOR,
-     .attributes = "axes:is",
-     .shape_inputs = INPUT_BIT(1),
-     .infer = infer_unsqueeze},
+    RESHAPING_OP("Reshape", 2, "allowzero:i shape:is consumed_inputs:is", infer_reshape),
+    RESHAPING_OP("Flatten", 1, "axis:i", infer_flatten),
+    RESHAPING_OP("Squeeze", 2, "axes:is", infer_squeeze),
+    RESHAPING_OP("Unsqueeze", 2, "axes:is", infer_unsqueeze),
     {.name = "Identity",
      .since = 1,
      .min_inputs = 1,

@@ -53,6 +53,22 @@ def test_scatter_reductions_with_repeated_indices(both, dtype):
         SingleOp("ScatterElements", data, each, updates, reduction=reduction).gives(both, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint64])
+def test_scatter_mean_of_integers_is_exact_and_rounds_down(both, dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    data = np.array([[high, low], [5, 6], [low, 0]], dtype)
+    updates = np.array([[high, low + 1], [high, 3], [high - 1, low]], dtype)
+    expected = np.array([[high - 1, low], [5, 6], [(low + high) // 2, 1]], dtype)
+    case = SingleOp("ScatterND", data, [[0], [2], [-3]], updates, reduction="mean", opset=29)
+    case.gives(both, expected)
+
+
+def test_scatter_mean_of_floats_does_not_overflow(both):
+    data, updates = np.float64([1e308, 1, 2]), np.float64([1e308, 2, 6])
+    case = SingleOp("ScatterElements", data, ints(0, 2, 2), updates, reduction="mean", opset=29)
+    case.gives(both, np.float64([1e308, 1, 10 / 3]))
+
+
 def test_scatter_max_keeps_nan(both):
     data, updates = np.float16([np.nan, 1, 2]), np.float16([5, np.nan, 3])
     case = SingleOp("ScatterElements", data, ints(0, 1, 2), updates, reduction="max")
