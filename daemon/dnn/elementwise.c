@@ -26,7 +26,6 @@ Status dnn_unary(DnnBuild *build, DnnUnary function, int64_t count) {
         [DNN_ABS] = {dnnl_eltwise_abs, 0, 0},     [DNN_SQUARE] = {dnnl_eltwise_square, 0, 0},
         [DNN_SQRT] = {dnnl_eltwise_sqrt, 0, 0},   [DNN_RECIPROCAL] = {dnnl_eltwise_pow, 1, -1},
         [DNN_ROUND] = {dnnl_eltwise_round, 0, 0}, [DNN_EXP] = {dnnl_eltwise_exp, 0, 0},
-        [DNN_LOG] = {dnnl_eltwise_log, 0, 0},     [DNN_SOFTPLUS] = {dnnl_eltwise_soft_relu, 1, 0},
         [DNN_MISH] = {dnnl_eltwise_mish, 0, 0},
     };
     return add_eltwise(build, forms[function].algorithm, forms[function].alpha,

@@ -13,8 +13,6 @@ typedef enum {
     DNN_RECIPROCAL,
     DNN_ROUND,
     DNN_EXP,
-    DNN_LOG,
-    DNN_SOFTPLUS,
     DNN_MISH,
 } DnnUnary;
 

@@ -1,6 +1,7 @@
 #include "dnn/normalisation.h"
 
 #include "dnn/builder.h"
+#include "dnn/reduction.h"
 
 #define ONEDNN_FROM(minor) (DNNL_VERSION_MAJOR > 3 || DNNL_VERSION_MINOR >= (minor))
 
@@ -31,6 +32,10 @@ Status dnn_batch_norm(DnnBuild *build, const Tensor *input, float epsilon) {
 
 Status dnn_group_norm(DnnBuild *build, const Tensor *input, int64_t groups, float epsilon) {
 #if ONEDNN_FROM(3)
+    if (tensor_count(input) / input->shape.dims[0] / groups > DNN_LONGEST_SUM) {
+        build->declined = DECLINE_UNSUPPORTED;
+        return STATUS_OK;
+    }
     dnnl_primitive_attr_t attr = NULL;
     dnnl_memory_desc_t data = NULL;
     TRY(dnn_attr(build, NULL, NULL, &attr));

@@ -2,9 +2,6 @@
 
 #include "dnn/builder.h"
 
-// oneDNN sums in f32, which drifts on longer lines.
-enum { MAX_LINE = 1 << 16 };
-
 Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *input,
                      const Tensor *totals) {
     static const dnnl_alg_kind_t algorithms[] = {
@@ -15,7 +12,7 @@ Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *inpu
     Walk walk = walk_over(input, totals, 1);
     int last = walk.shape.rank - 1;
     int64_t length = walk.shape.dims[last];
-    if (last > 1 || walk.strides[0][last] != 0 || length == 1 || length > MAX_LINE) {
+    if (last > 1 || walk.strides[0][last] != 0 || length == 1 || length > DNN_LONGEST_SUM) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }
@@ -32,7 +29,7 @@ Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *inpu
 }
 
 Status dnn_softmax(DnnBuild *build, Lines lines, bool logarithm) {
-    if (lines.length > MAX_LINE) {
+    if (lines.length > DNN_LONGEST_SUM) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }

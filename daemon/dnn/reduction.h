@@ -5,6 +5,9 @@
 #include "dnn/kernel.h"
 #include "native/walk.h"
 
+// oneDNN sums in f32, which drifts over more elements than this.
+enum { DNN_LONGEST_SUM = 1 << 16 };
+
 typedef enum {
     DNN_REDUCTION_NONE,
     DNN_REDUCE_SUM,

@@ -1,5 +1,5 @@
-// exp, tanh and erf in f32, without branches or calls, so that loops over them vectorise. Each is
-// within a few ulp, and right for NaN and the infinities.
+// exp, log, tanh and erf in f32, without branches or calls, so that loops over them vectorise. Each
+// is within a few ulp, and right for NaN and the infinities.
 //
 // glibc's libmvec is not used: it has erf and tanh only from 2.35, and its exp leaves the vector
 // path for large negative inputs, which is what every masked softmax feeds it.
@@ -10,7 +10,9 @@
 #include "native/vectorised.h"
 #include "tensor/half.h"
 
-// The highest power's coefficient comes first. Those below are fits for least relative error.
+#include <stdbool.h>
+
+// The highest power's coefficient comes first. Those in decimals are fits for least relative error.
 INLINED float polynomial(const float *coefficients, size_t count, float x) {
     float sum = coefficients[0];
 #pragma GCC unroll 16
@@ -56,6 +58,27 @@ INLINED float fast_expm1(float x) {
     float fraction = split_exp(x < -20 ? -20 : x, &exponent);
     float scale = power_of_two(exponent);
     return scale * fraction + (scale - 1);
+}
+
+// log(1 + x), for x from -0.5 to 1, by the series of 2 atanh(x / (2 + x)).
+INLINED float fast_log1p(float x) {
+    static const float series[] = {2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9,
+                                   2.0F / 7,  2.0F / 5,  2.0F / 3,  2};
+    float ratio = x / (2 + x);
+    return ratio * polynomial(series, COUNT_OF(series), ratio * ratio);
+}
+
+INLINED float fast_log(float x) {
+    bool subnormal = x < 0x1p-126F;
+    uint32_t bits = f32_bits(x * (subnormal ? 0x1p24F : 1));
+    // x = 2^exponent * fraction, with the fraction between the roots of 1/2 and 2.
+    int32_t exponent = (int32_t)(bits - f32_bits((float)M_SQRT1_2)) >> 23;
+    float fraction = f32_from_bits(bits - ((uint32_t)exponent << 23));
+    float result =
+        ((float)exponent - (subnormal ? 24.0F : 0)) * (float)M_LN2 + fast_log1p(fraction - 1);
+    result = x < INFINITY ? result : x;
+    result = x < 0 ? NAN : result;
+    return x == 0 ? -INFINITY : result;
 }
 
 INLINED float fast_sigmoid(float x) {

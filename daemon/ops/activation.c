@@ -93,10 +93,10 @@ static Status infer_gated(OpCall *call) {
     return infer_activation(call);
 }
 
-// The output holds the gate before input 1 is read, and the two inputs may be one tensor.
+// The output holds the gate before input 1 is read.
 static Status prepare_gated(OpCall *call) {
     TRY(elementwise_prepare(call));
-    call->kernel.in_place = 0;
+    call->kernel.in_place = INPUT_BIT(0);
     return STATUS_OK;
 }
 

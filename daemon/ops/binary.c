@@ -105,8 +105,8 @@ static Status infer_where(OpCall *call) {
 
 static Status prepare_native(OpCall *call) {
     TRY(elementwise_prepare(call));
-    // Later inputs are read after the output is written, and may be the same tensor as the first.
-    call->kernel.in_place = call->input_count > 2 ? 0 : call->kernel.in_place;
+    // Later inputs are read after the output is written.
+    call->kernel.in_place &= INPUT_BIT(0) | INPUT_BIT(1);
     return STATUS_OK;
 }
 
@@ -218,7 +218,8 @@ static Status prepare_onednn(OpCall *call) {
     if (!fills_output(call, first)) {
         return op_decline(call, DECLINE_UNSUPPORTED);
     }
-    call->kernel.in_place &= INPUT_BIT(first);
+    // oneDNN's PRelu does some elements twice, where two threads' shares meet.
+    call->kernel.in_place &= binary->onednn == DNN_PRELU ? 0 : INPUT_BIT(first);
     Tensor operands[] = {call->inputs[0], second_operand(call)};
     return op_use_dnn(call, dnn_binary(&call->dnn, binary->onednn, operands, first, call->outputs));
 }

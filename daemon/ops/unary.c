@@ -61,12 +61,13 @@ static bool neg_as_activation(const OpCall *call, Activation *activation) {
 static const Op unary_ops[] = {
     BOTH("Abs", 6, TYPES_NUMBER, formula_abs, DNN_ABS),
     BOTH("Exp", 6, TYPES_FLOAT, formula_exp, DNN_EXP),
-    BOTH("Log", 6, TYPES_FLOAT, formula_log, DNN_LOG),
     BOTH("Mish", 18, TYPES_FLOAT, formula_mish, DNN_MISH),
     BOTH("Reciprocal", 6, TYPES_FLOAT, formula_reciprocal, DNN_RECIPROCAL),
     BOTH("Round", 11, TYPES_FLOAT, formula_round, DNN_ROUND),
-    BOTH("Softplus", 1, TYPES_FLOAT, formula_softplus, DNN_SOFTPLUS),
     BOTH("Sqrt", 6, TYPES_FLOAT, formula_sqrt, DNN_SQRT),
+    // oneDNN's logarithm loses most digits near 1, and its softplus can come out negative.
+    NATIVE("Log", 6, TYPES_FLOAT, formula_log),
+    NATIVE("Softplus", 1, TYPES_FLOAT, formula_softplus),
     NATIVE("Acos", 7, TYPES_FLOAT, formula_acos),
     NATIVE("Acosh", 9, TYPES_FLOAT, formula_acosh),
     NATIVE("Asin", 7, TYPES_FLOAT, formula_asin),
