@@ -52,7 +52,7 @@ PER_ISA(blend_f32, Taps) {
         if (blend->mode == BLEND_MAX) {
             for (int64_t i = 0; i < channels; i++) {
                 float value = weight * pixel[i];
-                target[i] = value > target[i] || isnan(value) ? value : target[i];
+                target[i] = MAXIMUM(value, target[i]);
             }
         } else {
             for (int64_t i = 0; i < channels; i++) {

@@ -68,11 +68,7 @@ INLINED float neutral(PoolKind kind) {
 }
 
 INLINED float merge(PoolKind kind, float total, float value) {
-    if (kind != POOL_MAX) {
-        return total + value;
-    }
-    float larger = value > total ? value : total;
-    return isnan(value) ? value : larger;
+    return kind == POOL_MAX ? MAXIMUM(value, total) : total + value;
 }
 
 INLINED float take(PoolKind kind, float total, float value) {

@@ -85,19 +85,25 @@ static double pad(const Sampler *sampler, double x, int64_t size) {
 }
 
 static AxisTaps taps_around(const Sampler *sampler, double coordinate, int64_t size) {
-    double x =
-        pad(sampler, sampler->mode == MODE_NEAREST ? nearbyint(coordinate) : coordinate, size);
+    double x = sampler->mode == MODE_NEAREST ? nearbyint(coordinate) : coordinate;
+    // Just past a border only the taps are moved inside, as in PyTorch; a cubic filter can tell.
+    if (sampler->padding != PADDING_BORDER || x < -1 || x > (double)size) {
+        x = pad(sampler, x, size);
+    }
     if (isnan(x)) {
         return (AxisTaps){1, {0}, {NAN}};
     }
     AxisTaps taps = {0};
+    if (sampler->mode == MODE_NEAREST) {
+        axis_taps_add(&taps, pad(sampler, floor(x), size), 1, size);
+        return taps;
+    }
     int radius = sampler->mode == MODE_CUBIC ? 2 : 1;
-    double base = floor(x);
-    for (int i = 1 - radius; i <= (sampler->mode == MODE_NEAREST ? 0 : radius); i++) {
-        double distance = fabs(x - (base + i));
-        double weight =
-            sampler->mode == MODE_CUBIC ? cubic_weight(distance, CUBIC_A) : 1 - distance;
-        axis_taps_add(&taps, pad(sampler, base + i, size), weight, size);
+    for (int i = 1 - radius; i <= radius; i++) {
+        double position = floor(x) + i;
+        double distance = fabs(x - position);
+        double weight = radius == 2 ? cubic_weight(distance, CUBIC_A) : 1 - distance;
+        axis_taps_add(&taps, pad(sampler, position, size), weight, size);
     }
     return taps;
 }
@@ -160,10 +166,8 @@ static void transform_points(void *context, int64_t begin, int64_t end, int thre
         int64_t image = point;
         for (int i = 0; i < rank; i++) {
             int64_t size = grid->shape.dims[rank - i];
-            double twice = 2 * (double)(image % size);
-            place[i] =
-                (align_corners ? twice / fmax((double)size - 1, 1) : (twice + 1) / (double)size) -
-                1;
+            double from_centre = (double)(2 * (image % size) + 1 - size);
+            place[i] = from_centre / fmax((double)(size - align_corners), 1);
             image /= size;
         }
         for (int row = 0; row < rank; row++) {

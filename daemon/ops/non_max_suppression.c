@@ -60,27 +60,19 @@ static int64_t heap_candidates(const Selection *job, const float *scores, uint64
     return count;
 }
 
-INLINED float smaller(float a, float b) {
-    return a < b ? a : b;
-}
-
-INLINED float larger(float a, float b) {
-    return a > b ? a : b;
-}
-
 static void read_box(const Selection *job, const float *given, float box[BOX_FIELDS]) {
     for (int axis = 0; axis < 2; axis++) {
         float first = given[axis];
         float second = given[2 + axis];
-        box[LOW_A + axis] = job->centred ? first - second / 2 : smaller(first, second);
-        box[HIGH_A + axis] = job->centred ? first + second / 2 : larger(first, second);
+        box[LOW_A + axis] = job->centred ? first - second / 2 : LESSER_OF(first, second);
+        box[HIGH_A + axis] = job->centred ? first + second / 2 : GREATER_OF(first, second);
     }
     box[AREA] = (box[HIGH_A] - box[LOW_A]) * (box[HIGH_B] - box[LOW_B]);
 }
 
 INLINED float shared_length(const float *box, const float *other, int64_t stride, int axis) {
-    float length = smaller(box[HIGH_A + axis], other[(HIGH_A + axis) * stride]) -
-                   larger(box[LOW_A + axis], other[(LOW_A + axis) * stride]);
+    float length = LESSER_OF(box[HIGH_A + axis], other[(HIGH_A + axis) * stride]) -
+                   GREATER_OF(box[LOW_A + axis], other[(LOW_A + axis) * stride]);
     return (length + fabsf(length)) / 2; // never negative, and with no branch
 }
 

@@ -23,7 +23,7 @@ static double source_coordinate(const ResizeMethod *method, const ResizeExtent *
     double crop = (extent->roi_end - extent->roi_start) * source_last;
     switch (method->transform) {
     case TRANSFORM_HALF_PIXEL_SYMMETRIC:
-        return (source_last + 1 - unscale(method, extent, target_last + 1)) / 2 + centred - 0.5;
+        return source_last / 2 + unscale(method, extent, x - target_last / 2); // centre to centre
     case TRANSFORM_PYTORCH_HALF_PIXEL:
         return target_last > 0 ? centred - 0.5 : 0;
     case TRANSFORM_ALIGN_CORNERS:
