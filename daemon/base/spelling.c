@@ -37,7 +37,9 @@ static int edit_distance(const char *a, const char *b) {
 
 void spelling_offer(Spelling *spelling, const char *candidate) {
     int distance = edit_distance(spelling->typed, candidate);
-    if (!spelling->nearest || distance < spelling->distance) {
+    // A dropped letter is the commonest slip: "ops_of" means "ops_off", not "ops_on".
+    if (!spelling->nearest || distance < spelling->distance ||
+        (distance == spelling->distance && strlen(candidate) == strlen(spelling->typed) + 1)) {
         spelling->nearest = candidate;
         spelling->distance = distance;
     }

@@ -105,12 +105,15 @@ static Status to_utf8(Bytes *bytes, Arena *arena, Error *err) {
 
 // --- Positions
 
-static TextPosition position_at(const char *text, size_t offset) {
-    TextPosition position = {1, 1};
-    for (size_t i = 0; i < offset; i++) {
-        if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n')) {
-            position = (TextPosition){position.line + 1, 1};
-        } else if ((text[i] & 0xC0) != 0x80) {
+static const TextPosition START = {.line = 1, .column = 1};
+
+static TextPosition advance(const char *text, TextPosition position, size_t offset) {
+    for (; position.offset < offset; position.offset++) {
+        const char *at = text + position.offset;
+        if (at[0] == '\n' || (at[0] == '\r' && at[1] != '\n')) {
+            position.line++;
+            position.column = 1;
+        } else if ((at[0] & 0xC0) != 0x80) {
             position.column++;
         }
     }
@@ -118,32 +121,12 @@ static TextPosition position_at(const char *text, size_t offset) {
 }
 
 static Status fail_at(const Document *document, size_t offset, const char *problem, Error *err) {
-    TextPosition position = position_at(document->text, offset);
+    TextPosition position = advance(document->text, START, offset);
     const char *rest = document->text + offset;
     size_t excerpt = strcspn(rest, "\r\n");
     return FAIL(err, STATUS_INVALID_ARGUMENT, "%s:%d:%d: %s%s%.*s", document->path, position.line,
                 position.column, problem, excerpt ? ", at: " : "",
                 excerpt < EXCERPT_BYTES ? (int)excerpt : EXCERPT_BYTES, rest);
-}
-
-// Counts the keys that come before `member`; true once it is reached.
-static bool count_keys(const cJSON *parent, const cJSON *member, size_t *count) {
-    for (const cJSON *child = parent->child; child; child = child->next) {
-        if (child == member) {
-            return true;
-        }
-        *count += cJSON_IsObject(parent) != 0;
-        if (count_keys(child, member, count)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-TextPosition document_locate(const Document *document, const cJSON *member) {
-    size_t index = 0;
-    bool found = count_keys(document->root, member, &index) && index < document->key_count;
-    return position_at(document->text, found ? document->key_offsets[index] : 0);
 }
 
 // --- Down to strict JSON. What is removed becomes spaces, so every offset stays.
@@ -178,12 +161,14 @@ static Status skip_string(const Document *document, size_t *at, Error *err) {
 }
 
 static Status record_key(Document *document, size_t offset, Arena *arena, Error *err) {
-    document->key_offsets =
-        arena_grow(arena, document->key_offsets, document->key_count, sizeof offset);
-    if (!document->key_offsets) {
+    size_t count = document->key_count;
+    TextPosition *keys = arena_grow(arena, document->keys, count, sizeof *keys);
+    if (!keys) {
         return FAIL_NO_MEMORY(err);
     }
-    document->key_offsets[document->key_count++] = offset;
+    keys[count] = advance(document->text, count ? keys[count - 1] : START, offset);
+    document->keys = keys;
+    document->key_count++;
     return STATUS_OK;
 }
 

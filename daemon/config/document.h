@@ -8,22 +8,20 @@
 #include <cjson/cJSON.h>
 
 typedef struct {
-    const char *path;
-    const cJSON *root;
-    const char *text;    // in UTF-8, comments included
-    size_t *key_offsets; // into `text`, of every object key in order
-    size_t key_count;
-} Document;
-
-typedef struct {
+    size_t offset;
     int line;
     int column;
 } TextPosition;
 
+typedef struct {
+    const char *path;
+    const cJSON *root;
+    const char *text;   // in UTF-8, comments included
+    TextPosition *keys; // of every member of every object, in the file's order
+    size_t key_count;
+} Document;
+
 // The document lasts as long as `arena`, and borrows `path`.
 MUST_USE Status document_read(const char *path, Arena *arena, Document *document, Error *err);
-
-// Where the key of an object's member stands.
-TextPosition document_locate(const Document *document, const cJSON *member);
 
 #endif

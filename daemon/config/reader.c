@@ -21,7 +21,7 @@ Status read_members(Reader *reader, const Field *parent, ReadField read) {
     }
     Arena *arena = reader->config->arena;
     for (const cJSON *json = parent->json->child; json; json = json->next) {
-        TextPosition at = document_locate(reader->document, json);
+        TextPosition at = reader->document->keys[reader->keys_read++];
         Field field = {.json = json, .key = parent->key, .target = parent->target};
         field.path =
             arena_printf(arena, "%s%s%s", parent->path, *parent->path ? "." : "", json->string);
@@ -89,8 +89,7 @@ static Status read_keyed_member(Reader *reader, const Field *member) {
          earlier = earlier->prev) {
         if (find_key(keys, earlier->string) == field.key) {
             return FAIL(reader->err, STATUS_INVALID_ARGUMENT,
-                        "repeated key; \"%s\" is already given on line %d", earlier->string,
-                        document_locate(reader->document, earlier).line);
+                        "repeated key; \"%s\" is already given", earlier->string);
         }
     }
     if (strcmp(written, field.key->name) != 0) {

@@ -11,6 +11,7 @@ typedef struct {
     Config *config;
     const Document *document;
     const char *folder; // where relative paths start
+    size_t keys_read;   // no object is skipped, so this is the next one's place in the document
     Error *err;
     bool placed; // the message in `err` already gives its place
 } Reader;

@@ -1,7 +1,5 @@
 #include "engine/catalog.h"
 
-#include "base/log.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -145,8 +143,8 @@ static Status add_repository_item(Scan *scan, const char *file) {
     }
     TRY(find_versions(scan, &found));
     if (!found.version_count) {
-        LOG_WARNING("%s is not served: it holds no VERSION/model.onnx", path);
-        return STATUS_OK;
+        CatalogEntry entry = {found.name, 1, true, path, "it holds no VERSION/model.onnx", true};
+        return append(scan, &scan->catalog->entries, &scan->catalog->count, entry);
     }
     const ModelConfig *block = config_find_model(scan->config, found.name);
     TRY(add_version(scan, &found, block && block->version ? block->version : found.highest, true));

@@ -10,6 +10,7 @@ typedef struct {
     bool is_default; // true for exactly one version of each name
     const char *path;
     const char *problem; // if not NULL, why there is no one file to load
+    bool is_bare_folder; // one that may never have been meant as a model
 } CatalogEntry;
 
 typedef struct {

@@ -84,6 +84,11 @@ static Status load_entry(const Build *build, ServedModel *entry, Error *err) {
 }
 
 static Status add_file(Build *build, const CatalogEntry *file) {
+    if (file->is_bare_folder && !generation_find(build->previous, file->name, 0) &&
+        !config_find_model(build->next->config, file->name)) {
+        LOG_WARNING("%s is not served: %s", file->path, file->problem);
+        return STATUS_OK;
+    }
     ServedModel *entry = NULL;
     TRY(add_entry(build, file->name, file->version, file->path, &entry));
     entry->is_default = file->is_default;
@@ -91,7 +96,9 @@ static Status add_file(Build *build, const CatalogEntry *file) {
     if (!file->problem && load_entry(build, entry, &failure) == STATUS_OK) {
         return STATUS_OK;
     }
-    TRY(set_error(build, entry, file->problem ? file->problem : failure.message));
+    Error placed;
+    error_set(&placed, "%s: %s", file->path, file->problem ? file->problem : failure.message);
+    TRY(set_error(build, entry, placed.message));
     LOG_ERROR("model %s version %d failed to load: %s", file->name, file->version, entry->error);
     const ServedModel *last_good = generation_find(build->previous, file->name, file->version);
     if (last_good && last_good->model) {
@@ -144,7 +151,7 @@ static Status add_vanished_models(Build *build, const Catalog *catalog) {
             return fail_unknown_model(build, catalog, block);
         }
         TRY(add_file(build, &(CatalogEntry){block->name, last->version, true, last->path,
-                                            "it is no longer in the repository"}));
+                                            "it is no longer in the repository", false}));
     }
     return STATUS_OK;
 }
@@ -160,7 +167,7 @@ Status load_models(Build *build, const atomic_bool *stopping) {
         }
         TRY(add_file(build, &catalog.entries[i]));
     }
-    for (int i = 0; i < catalog.count; i++) {
+    for (int i = 0; i < next->model_count; i++) {
         if (next->models[i].is_default && !next->models[i].model) {
             TRY(keep_last_default(build, &next->models[i]));
         }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "policy/op_names.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct {
@@ -63,18 +64,30 @@ static int64_t count_matches(const Summary *summary, const char *model, ListKind
     return count;
 }
 
-static void write_entry(const Summary *summary, const char *model, ListKind kind,
-                        const char *name) {
+static void write_entries(const Summary *summary, const char *model, ListKind kind,
+                          const NameList *list) {
     Text *json = summary->json;
-    OpSet ops = {0};
-    json_begin_object(json, NULL);
-    json_string(json, "name", name);
-    if (kind != LIST_NODES_OFF && op_set_add(&ops, name) && op_set_has(&ops, "Reorder")) {
-        json_null(json, "matched");
-    } else {
-        json_int(json, "matched", count_matches(summary, model, kind, name));
+    Text counts = {0};
+    json_begin_array(json, "entries");
+    for (int i = 0; i < list->count; i++) {
+        const char *name = list->entries[i];
+        OpSet ops = {0};
+        json_begin_object(json, NULL);
+        json_string(json, "name", name);
+        if (kind != LIST_NODES_OFF && op_set_add(&ops, name) && op_set_has(&ops, "Reorder")) {
+            json_null(json, "matched");
+        } else {
+            int64_t matched = count_matches(summary, model, kind, name);
+            json_int(json, "matched", matched);
+            text_printf(&counts, "%s%s %" PRId64, counts.length ? ", " : "", name, matched);
+        }
+        json_end_object(json);
     }
-    json_end_object(json);
+    json_end_array(json);
+    if (counts.length) {
+        LOG_INFO("nodes that %s matches: %s", list->source, text_string(&counts));
+    }
+    text_free(&counts);
 }
 
 static void write_lists(const Summary *summary, const PolicyLevel *level, const char *model) {
@@ -89,11 +102,7 @@ static void write_lists(const Summary *summary, const PolicyLevel *level, const 
         json_string(json, "model", model);
         json_string(json, "list", list_kind_name(kind));
         json_bool(json, "ignored", level_ignores(level, kind));
-        json_begin_array(json, "entries");
-        for (int i = 0; i < list->count; i++) {
-            write_entry(summary, model, kind, list->entries[i]);
-        }
-        json_end_array(json);
+        write_entries(summary, model, kind, list);
         json_end_object(json);
     }
 }
