@@ -32,7 +32,9 @@ Status dnn_batch_norm(DnnBuild *build, const Tensor *input, float epsilon) {
 
 Status dnn_group_norm(DnnBuild *build, const Tensor *input, int64_t groups, float epsilon) {
 #if ONEDNN_FROM(3)
-    if (tensor_count(input) / input->shape.dims[0] / groups > DNN_LONGEST_SUM) {
+    // Given a matrix, oneDNN reports success and runs past the end of its buffers.
+    if (input->shape.rank < 3 ||
+        tensor_count(input) / input->shape.dims[0] / groups > DNN_LONGEST_SUM) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }

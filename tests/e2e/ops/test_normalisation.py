@@ -108,8 +108,20 @@ def test_ordinary_cases_run_on_onednn(both, wrap):
     check_on_onednn(both, cases, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(3, 4), (3, 4, 5), (2, 4, 2, 3, 2), (2, 4, 2, 1, 2, 3)], ids=str)
-def test_other_ranks(both, shape):
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (3, 4),
+        (3, 4, 5),
+        (3, 8, 1, 1),
+        (3, 1, 4, 5),
+        (2, 8, 1, 3),
+        (2, 4, 2, 3, 2),
+        (2, 4, 2, 1, 2, 3),
+    ],
+    ids=str,
+)
+def test_other_ranks_and_axes_of_size_one(both, shape):
     x = random(*shape)
     check_cases(
         both, [batch_norm(x), group_norm(x, 1), lrn(x, 3, 0.75), *layer_norms(x, 0)], atol=1e-5

@@ -19,6 +19,7 @@ DIFFERENCES = [
     ("Mish", [[-20]], [-4.1223e-8], [0]),
     ("Min", [[nan, 1], [1, nan]], [nan, nan], [1, nan]),
     ("Max", [[nan, 1], [1, nan]], [nan, nan], [1, nan]),
+    ("PRelu", [[1, 1], [inf, nan]], [1, 1], [nan, nan]),
     ("ReduceMax", [[nan, 1, 2]], [nan], [2]),
     ("ReduceMin", [[nan, 1, 2]], [nan], [1]),
     ("ReduceMax", [[-inf, -inf]], [-inf], [-LARGEST]),
