@@ -12,6 +12,7 @@ enum {
     BLOCK_COLUMNS = 256,
     // Up to here, packing B on the fly costs more than reading it where it lies.
     FEW_ROWS = 2 * TILE_ROWS,
+    SHORTEST_DOT = 16,
     // Multiply-adds that outweigh waking a thread.
     WORK_WORTH_A_THREAD = 1 << 16,
 };
@@ -65,6 +66,23 @@ static void multiply_panels(const Gemm *gemm, TileBlock *block, Extent depth, Ex
     }
 }
 
+// One or two rows or columns, with both operands adjacent along k: packing B would cost more than
+// the product itself.
+static bool is_few_dot_products(const Gemm *gemm) {
+    return !gemm->packed_b && (gemm->m <= 2 || gemm->n <= 2) && gemm->k >= SHORTEST_DOT &&
+           !gemm->a.columns && gemm->a.column_stride == 1 && !gemm->b.rows && !gemm->b.columns &&
+           gemm->b.row_stride == 1;
+}
+
+static void compute_dot_products(const Gemm *gemm, const float *a, Extent columns, float *c_row) {
+    const TileKernels *kernels = tile_kernels();
+    for (int64_t j = columns.first; j < columns.first + columns.count; j++) {
+        float sum = kernels->dot(a, gemm->b.data + j * gemm->b.column_stride, gemm->k);
+        c_row[j] = sum * (gemm->scale ? gemm->scale[j] : 1) + (gemm->bias ? gemm->bias[j] : 0) +
+                   (gemm->accumulate ? c_row[j] : 0);
+    }
+}
+
 static void compute_block(const Gemm *gemm, Extent rows, const int64_t *row_offsets,
                           Extent columns) {
     int64_t depth_offsets[BLOCK_DEPTH];
@@ -75,6 +93,14 @@ static void compute_block(const Gemm *gemm, Extent rows, const int64_t *row_offs
                          .rows = rows.count,
                          .first_column = gemm->first_column + columns.first,
                          .columns = columns.count};
+    if (is_few_dot_products(gemm)) {
+        for (int64_t i = 0; i < rows.count; i++) {
+            compute_dot_products(gemm, gemm->a.data + row_offsets[i], columns,
+                                 gemm->c + (rows.first + i) * gemm->c_stride);
+        }
+        post_ops_apply(gemm->post, 0, &whole);
+        return;
+    }
     TileOutput fused = {.addend = gemm->accumulate ? c : NULL, .addend_stride = gemm->c_stride};
     int fused_steps = post_ops_fuse(gemm->post, whole.first_row, whole.first_column, &fused);
 

@@ -47,6 +47,7 @@ typedef struct {
     void (*multiply)(const TileBlock *block);
     // sum[i][j] = (&A(i, k))[j] * B(k, j) over k, at any width.
     void (*depthwise)(const TileBlock *block);
+    float (*dot)(const float *a, const float *b, int64_t count);
     // target[i] += factor * source[i * stride], and target[i] *= source[i * stride].
     void (*add_row)(float *target, const float *source, int64_t stride, float factor,
                     int64_t count);

@@ -205,6 +205,30 @@ TILE_TARGET static void depthwise(const TileBlock *block) {
     }
 }
 
+TILE_TARGET static float dot(const float *a, const float *b, int64_t count) {
+    enum { CHAINS = 4, STEP = CHAINS * LANES };
+    Vector sums[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + STEP <= count; i += STEP) {
+        UNROLLED for (int v = 0; v < CHAINS; v++) {
+            sums[v] +=
+                ((const UnalignedVector *)(a + i))[v] * ((const UnalignedVector *)(b + i))[v];
+        }
+    }
+    Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; i + LANES <= count; i += LANES) {
+        sum += *(const UnalignedVector *)(a + i) * *(const UnalignedVector *)(b + i);
+    }
+    float total = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane += 4) {
+        total += (sum[lane] + sum[lane + 1]) + (sum[lane + 2] + sum[lane + 3]);
+    }
+    for (; i < count; i++) {
+        total += a[i] * b[i];
+    }
+    return total;
+}
+
 // The compiler makes a vector version of these for a stride of 1.
 TILE_TARGET static void add_row(float *restrict target, const float *restrict source,
                                 int64_t stride, float factor, int64_t count) {
@@ -220,4 +244,4 @@ TILE_TARGET static void mul_row(float *restrict target, const float *restrict so
     }
 }
 
-const TileKernels TILE_KERNELS = {LANES, PANEL_COLUMNS, multiply, depthwise, add_row, mul_row};
+const TileKernels TILE_KERNELS = {LANES, PANEL_COLUMNS, multiply, depthwise, dot, add_row, mul_row};

@@ -150,7 +150,8 @@ static void test_every_tile_size(void **state) {
 
 static void test_every_form(void **state) {
     (void)state;
-    static const int64_t sizes[][3] = {{1, 300, 9}, {2, 141, 6}, {7, 19, 0}, {13, 35, 390}};
+    static const int64_t sizes[][3] = {{1, 300, 9}, {2, 141, 6},  {7, 19, 0},
+                                       {2, 9, 93},  {150, 1, 85}, {13, 35, 390}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         for (unsigned form = 0; form < ALL_FORMS; form++) {
             check_product(sizes[i][0], sizes[i][1], sizes[i][2], form);

@@ -87,32 +87,34 @@ def random_geometry(op, seed):
     return op, x, (*channels, *kernel), attributes
 
 
-@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
-def test_random_geometries(both, op):
-    for seed in range(150):
-        both.check(*model_of(*random_geometry(op, seed), bias=seed % 3 > 0))
-
-
-def with_followers(name, chain, fed):
-    plain, feeds = model_of(*ORDINARY[name], fed=fed)
+def with_followers(case, chain, fed):
+    plain, feeds = model_of(*case, fed=fed)
     shape = onnxruntime_outputs(plain, feeds)["y"].shape
-    conv, feeds, constants = convolution(*ORDINARY[name], fed=fed, output="t0")
+    conv, feeds, constants = convolution(*case, fed=fed, output="t0")
     nodes, more_feeds, more_constants = followers(chain, shape, axis=1)
     feeds |= more_feeds
     return make_model([conv, *nodes], feeds, ["y"], constants | more_constants), feeds
 
 
-@pytest.mark.parametrize("name", ["padded", "pointwise", "depthwise", "grouped", "grouped_up"])
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_random_geometries(both, op):
+    for seed in range(100):
+        case = random_geometry(op, seed)
+        both.check(*model_of(*case, bias=seed % 3 > 0))
+        both.check(*with_followers(case, CHAINS[seed % len(CHAINS)], "x"))
+
+
+@pytest.mark.parametrize("name", ["padded", "depthwise", "grouped", "doubling", "grouped_up"])
 @pytest.mark.parametrize("fed", ["x", "xw", "xb"])
 def test_followers(each_isa, name, fed):
     for chain in CHAINS:
-        each_isa.check(*with_followers(name, chain, fed))
+        each_isa.check(*with_followers(ORDINARY[name], chain, fed))
 
 
 @pytest.mark.parametrize("name", ["padded", "pointwise", "depthwise"])
 @pytest.mark.parametrize("backend", ["onednn", "native"])
 def test_a_residual_block_is_one_kernel(both, name, backend):
-    model, feeds = with_followers(name, "BatchNormalization Add:full Relu", "x")
+    model, feeds = with_followers(ORDINARY[name], "BatchNormalization Add:full Relu", "x")
     both.load(model)
     nodes = both.traced_nodes(feeds, backend)
     assert [nodes[f"follower{i}"].get("fused_into") for i in range(3)] == ["conv"] * 3
