@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import GraphProto, helper
 
 from support.both_backends import LoadError
 from support.graphs import make_model, node, random
@@ -125,6 +125,13 @@ def test_the_limit_on_nesting(both):
             both.load(nested_ifs(depth))
 
 
+def test_the_limit_on_nodes(both):
+    model = make_model([node("Neg", [], [])], X, ["x"])
+    model.graph.MergeFromString(GraphProto(node=model.graph.node).SerializeToString() * 500_000)
+    with pytest.raises(LoadError, match="more than 500000 nodes"):
+        both.load(model)
+
+
 LEAKY = function(
     "Leaky <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }"
 )
@@ -183,7 +190,7 @@ def test_a_graph_given_to_a_function_uses_the_callers_names(both):
 
 
 def doubling(level):
-    inner = f"local.F{level + 1}" if level < 24 else "Neg"
+    inner = f'local.F{level + 1}<note = "{"n" * 50_000}">' if level < 24 else "Neg"
     return f"F{level or ''} (a) => (c) {{ b = {inner}(a)  c = {inner}(b) }}"
 
 
@@ -195,7 +202,7 @@ def doubling(level):
         (["F (a) => (b) { b = Neg(x) }"], "nothing defines the value 'x'"),
         (["F () => (b) { b = Constant<value_int = 1>() }"], "the function has 0 and 1"),
         (["F (a, b) => (b) {}"], "an input that the call omits"),
-        (list(map(doubling, range(25))), "more than 500000 nodes|expands to more than"),
+        (list(map(doubling, range(25))), "expands to more than"),
     ],
 )
 def test_bad_functions(both, functions, message):
