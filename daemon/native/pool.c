@@ -199,16 +199,47 @@ INLINED const float *pool_columns(PoolKind kind, const Job *job, const Row *row,
     return columns;
 }
 
+// Pools `count` windows that lie wholly inside the row, a tap of all of them at a time.
+INLINED void pool_across(PoolKind kind, const WindowAxis *axis, int64_t stride,
+                         const float *columns, float *restrict target, int64_t count,
+                         float divisor) {
+    for (int64_t x = 0; x < count; x++) {
+        target[x] = columns[x * stride];
+    }
+    for (int64_t tap = 1; tap < axis->kernel; tap++) {
+        for (int64_t x = 0; x < count; x++) {
+            target[x] = merge(kind, target[x], columns[x * stride + tap * axis->dilation]);
+        }
+    }
+    for (int64_t x = 0; x < count; x++) {
+        target[x] = finish(kind, target[x], divisor);
+    }
+}
+
 // With one channel, an item is one output row.
 INLINED void pool_rows(PoolKind kind, const Job *job, int64_t begin, int64_t end, float *scratch) {
+    const WindowAxis *axis = &job->width;
     for (int64_t index = begin; index < end; index++) {
         Row row = row_of(job, index);
         const float *columns = pool_columns(kind, job, &row, scratch);
-        float *target = (float *)job->target + index * job->width.output;
-        for (int64_t x = 0; x < job->width.output; x++) {
-            Reach width = reach_of(job->pool, &job->width, x);
-            float total = merge_run(kind, columns + width.first, width.count, job->width.dilation);
-            target[x] = finish(kind, total, divisor_of(&row, width));
+        float *target = (float *)job->target + index * axis->output;
+        for (int64_t x = 0; x < axis->output;) {
+            Reach width = reach_of(job->pool, axis, x);
+            const float *first = columns + width.first;
+            float divisor = divisor_of(&row, width);
+            if (width.count < axis->kernel || axis->kernel > POOL_LANES) {
+                target[x++] =
+                    finish(kind, merge_run(kind, first, width.count, axis->dilation), divisor);
+                continue;
+            }
+            int64_t done = (axis->input - width.first - window_span(axis)) / axis->stride + 1;
+            done = min_i64(done, axis->output - x);
+            if (axis->stride == 2) { // a constant stride lets the loads be whole vectors
+                pool_across(kind, axis, 2, first, target + x, done, divisor);
+            } else {
+                pool_across(kind, axis, axis->stride, first, target + x, done, divisor);
+            }
+            x += done;
         }
     }
 }

@@ -10,6 +10,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { THIN_ROWS = 6 };
+
 typedef struct {
     const Resampling *plan;
     const Tensor *source;
@@ -142,49 +144,77 @@ INLINED void accumulate(float *restrict sum, const float *restrict values, float
     }
 }
 
-INLINED void stretch_row(const Job *job, const float *restrict source, float *restrict target,
-                         int64_t inner) {
-    const ResampleAxis *axis = &job->plan->axes[job->row_axis];
-    for (int64_t i = 0; i < axis->target_size; i++, target += inner) {
-        ResampleSpan span = axis->spans[i];
-        const float *weights = axis->weights_f32 + i * axis->taps;
+// With nothing to vectorise inside a position, several rows go together.
+static int rows_at_once(int64_t inner) {
+    return inner == 1 ? THIN_ROWS : 1;
+}
+
+// Stretches `rows` adjacent rows, which share the work of reading the table.
+INLINED void stretch_rows(const Job *job, const float *restrict source, float *restrict target,
+                          int64_t inner, int rows) {
+    const ResampleAxis axis = job->plan->axes[job->row_axis];
+    int64_t source_row = axis.source_size * inner;
+    int64_t target_row = axis.target_size * inner;
+    for (int64_t i = 0; i < axis.target_size; i++, target += inner) {
+        ResampleSpan span = axis.spans[i];
+        const float *weights = axis.weights_f32 + i * axis.taps;
         const float *values = source + span.first * inner;
         if (span.count == 2) {
-            for (int64_t k = 0; k < inner; k++) {
-                target[k] = weights[0] * values[k] + weights[1] * values[inner + k];
+            float left = weights[0];
+            float right = weights[1];
+            for (int row = 0; row < rows; row++, values += source_row) {
+                for (int64_t k = 0; k < inner; k++) {
+                    target[row * target_row + k] = left * values[k] + right * values[inner + k];
+                }
             }
-        } else if (span.count == 0) {
-            fill_outside(job, (char *)target, inner);
-        } else {
+            continue;
+        }
+        for (int row = 0; row < rows; row++, values += source_row) {
+            if (span.count == 0) {
+                fill_outside(job, (char *)(target + row * target_row), inner);
+            }
             for (int64_t tap = 0; tap < span.count; tap++) {
-                accumulate(target, values + tap * inner, weights[tap], inner, tap == 0);
+                accumulate(target + row * target_row, values + tap * inner, weights[tap], inner,
+                           tap == 0);
             }
         }
     }
 }
 
+// False if the target row lies outside the source.
+INLINED bool blend_row(const Job *job, int64_t row, float *blend, int64_t count) {
+    Box box;
+    bool first = true;
+    for (bool more = box_open(job->plan, job->row_axis, row, &box); more; first = false) {
+        accumulate(blend, (float *)job->source->data + box_offset(job, &box, job->row_axis),
+                   (float)box_weight(job->plan, &box, job->row_axis), count, first);
+        more = box_advance(&box, job->row_axis);
+    }
+    return !first;
+}
+
 PER_ISA_RANGE(mix_rows, Job) {
     const ResampleAxis *axis = &job->plan->axes[job->row_axis];
+    int64_t source_row = axis->source_size * job->inner;
+    int64_t target_row = axis->target_size * job->inner;
     float *blend = job->scratch + thread * resample_scratch_count(job->plan);
-    for (int64_t row = begin; row < end; row++) {
-        float *target = (float *)job->target->data + row * axis->target_size * job->inner;
-        Box box;
-        if (!box_open(job->plan, job->row_axis, row, &box)) {
-            fill_outside(job, (char *)target, axis->target_size * job->inner);
-            continue;
+    for (int64_t row = begin; row < end;) {
+        float *target = (float *)job->target->data + row * target_row;
+        int64_t most = min_i64(rows_at_once(job->inner), end - row);
+        int rows = 0;
+        while (rows < most && blend_row(job, row + rows, blend + rows * source_row, source_row)) {
+            rows++;
         }
-        bool first = true;
-        do {
-            accumulate(blend, (float *)job->source->data + box_offset(job, &box, job->row_axis),
-                       (float)box_weight(job->plan, &box, job->row_axis),
-                       axis->source_size * job->inner, first);
-            first = false;
-        } while (box_advance(&box, job->row_axis));
-        if (job->inner == 1) {
-            stretch_row(job, blend, target, 1);
+        if (rows == 0) {
+            fill_outside(job, (char *)target, target_row);
+        } else if (rows == THIN_ROWS) {
+            stretch_rows(job, blend, target, 1, THIN_ROWS);
+        } else if (job->inner == 1) {
+            stretch_rows(job, blend, target, 1, rows);
         } else {
-            stretch_row(job, blend, target, job->inner);
+            stretch_rows(job, blend, target, job->inner, 1);
         }
+        row += max_i64(rows, 1);
     }
 }
 
@@ -223,7 +253,7 @@ int64_t resample_scratch_count(const Resampling *resampling) {
     if (axis < 0 || resampling->nearest) {
         return 0;
     }
-    size_t count = (size_t)(resampling->axes[axis].source_size * inner);
+    size_t count = (size_t)(resampling->axes[axis].source_size * inner * rows_at_once(inner));
     return (int64_t)(align_up(count * sizeof(float)) / sizeof(float));
 }
 

@@ -53,15 +53,12 @@ static Status infer_global(OpCall *call) {
     return STATUS_OK;
 }
 
-// Channels-last stays, and all else is plain. True for the first.
-static bool choose_layout(OpCall *call) {
+static void set_layouts(OpCall *call, bool channels_last) {
     Tensor *input = &call->inputs[0];
-    bool channels_last = tensor_is_channels_last(input);
     input->layout = channels_last ? layout_channels_last(input->shape.rank) : LAYOUT_PLAIN;
     for (int i = 0; i < call->output_count; i++) {
         call->outputs[i].layout = input->layout;
     }
-    return channels_last;
 }
 
 static Status run_any(OpCall *call) {
@@ -79,7 +76,8 @@ static Status run_f32(OpCall *call) {
 static Status prepare_native(OpCall *call) {
     Pool *pool = call->params;
     const Shape *shape = &call->inputs[0].shape;
-    bool channels_last = choose_layout(call);
+    bool channels_last = tensor_is_channels_last(&call->inputs[0]);
+    set_layouts(call, channels_last);
     pool->images = shape_product(shape, 0, channels_last ? 1 : 2);
     pool->channels = channels_last ? shape->dims[1] : 1;
     if (!op_wants_output(call, 0)) {
@@ -107,7 +105,7 @@ static Status prepare_onednn(OpCall *call) {
             pool.window.axes[i] = whole_axis(shape->dims[2 + i]);
         }
     }
-    choose_layout(call);
+    set_layouts(call, true); // oneDNN's loop for plain images costs more than converting them
     return op_use_dnn(call, dnn_pooling(&call->dnn, &pool, call->inputs, call->outputs));
 }
 

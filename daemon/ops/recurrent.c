@@ -10,6 +10,10 @@
 
 enum { DIRECTION_FORWARD, DIRECTION_REVERSE, DIRECTION_BOTH };
 
+// While one direction's R is small, what a step costs besides its product decides,
+// and there the native kernel is clearly ahead. The figures are in docs/vision-operators.md.
+enum { SMALL_LAYER_WEIGHTS = 1 << 15 };
+
 typedef struct {
     Recurrent layer;
     bool batch_first;
@@ -231,6 +235,9 @@ static Status prepare_onednn(OpCall *call) {
     Operands operands = operands_of(call);
     if (!dnn_rnn_is_exact(layer, operands.inputs)) {
         return op_decline(call, DECLINE_UNSUPPORTED);
+    }
+    if (recurrent_width(layer) * layer->hidden <= SMALL_LAYER_WEIGHTS && !call->prefer_onednn) {
+        return op_decline(call, DECLINE_NATIVE_FASTER);
     }
     set_layouts(call);
     return op_use_dnn(call, dnn_rnn(&call->dnn, layer, operands.inputs, operands.outputs));

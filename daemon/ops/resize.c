@@ -10,6 +10,7 @@
 
 enum { INPUT_ROI = 1, INPUT_SCALES = 2, INPUT_SIZES = 3, OLD_INPUT_SCALES = 1 };
 enum { POLICY_STRETCH, POLICY_NOT_LARGER, POLICY_NOT_SMALLER };
+enum { VECTOR_CHANNELS = 8 };
 
 static const double LARGEST_SIZE = 0x1p48;
 
@@ -221,13 +222,14 @@ static Status prepare_native(OpCall *call) {
 static Status prepare_onednn(OpCall *call) {
     const Resize *resize = call->params;
     Tensor *input = &call->inputs[0];
-    if (resize->method.mode == RESIZE_CUBIC) {
+    if (resize->method.mode == RESIZE_CUBIC || input->shape.rank < 3) {
         return op_decline(call, DECLINE_UNSUPPORTED);
     }
     TRY(make_tables(call, LAYOUT_PLAIN));
-    if (!tensor_is_channels_last(input)) {
-        input->layout = LAYOUT_PLAIN;
-    }
+    // oneDNN's linear kernel is slow unless it can fill its vectors with channels.
+    bool converts = resize->method.mode == RESIZE_LINEAR && input->shape.dims[1] >= VECTOR_CHANNELS;
+    bool channels_last = converts || tensor_is_channels_last(input);
+    input->layout = channels_last ? layout_channels_last(input->shape.rank) : LAYOUT_PLAIN;
     call->outputs[0].layout = input->layout;
     return op_use_dnn(call, dnn_resampling(&call->dnn, &resize->resampling, input, call->outputs));
 }

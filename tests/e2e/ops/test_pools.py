@@ -10,6 +10,7 @@ WINDOWS = [
     ((1, 5, 6, 6), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}),
     ((2, 3, 9, 10), {"kernel_shape": [2, 3], "dilations": [3, 2], "pads": [1, 0, 0, 2]}),
     ((1, 129, 7, 5), {"kernel_shape": [4, 2], "strides": [3, 1], "auto_pad": "SAME_LOWER"}),
+    ((1, 2, 6, 75), {"kernel_shape": [2, 5], "strides": [1, 2], "pads": [0, 3, 0, 4]}),
     ((2, 3, 700), {"kernel_shape": [301], "strides": [97], "pads": [5, 0]}),
     ((1, 17, 5, 6, 7), {"kernel_shape": [2, 3, 2], "strides": [2, 1, 3], "pads": [1, 0, 1] * 2}),
 ]
@@ -81,7 +82,7 @@ def test_no_conversion_surrounds_a_pool_between_convolutions(both, backend):
 
 
 @pytest.mark.parametrize("storage_order", [0, 1])
-@pytest.mark.parametrize(("shape", "window"), [WINDOWS[0], WINDOWS[3], WINDOWS[6]])
+@pytest.mark.parametrize(("shape", "window"), [WINDOWS[0], WINDOWS[3], WINDOWS[-1]])
 def test_indices_name_the_first_maximum(both, storage_order, shape, window):
     feeds = {"x": random(*shape).round()}
     model = op_model("MaxPool", feeds, outputs=["y", "at"], storage_order=storage_order, **window)

@@ -49,6 +49,16 @@ def test_onednn_runs_every_cell_and_direction(both, op, options, direction):
         assert kernel_of(both, feeds) == "onednn"
 
 
+@pytest.mark.parametrize(
+    ("op", "hidden", "kernel"),
+    [("LSTM", 90, "native_faster"), ("LSTM", 91, "onednn"), ("GRU", 200, "onednn")],
+)
+def test_small_layers_run_native_unless_onednn_is_preferred(both, op, hidden, kernel):
+    model, feeds = layer(op, operands(op, hidden=hidden))
+    both.check(model, feeds)
+    assert kernel_of(both, feeds) == kernel
+
+
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize(("op", "options"), CELLS)
 def test_sequence_lengths(both, op, options, direction):
