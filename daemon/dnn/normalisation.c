@@ -5,6 +5,19 @@
 
 #define ONEDNN_FROM(minor) (DNNL_VERSION_MAJOR > 3 || DNNL_VERSION_MINOR >= (minor))
 
+// What each primitive here is created from, and into.
+typedef struct {
+    dnnl_primitive_attr_t attr;
+    dnnl_memory_desc_t data;
+    dnnl_primitive_desc_t pd;
+} Draft;
+
+static Status start_draft(DnnBuild *build, const Tensor *input, Draft *draft) {
+    *draft = (Draft){0};
+    TRY(dnn_attr(build, NULL, NULL, &draft->attr));
+    return dnn_describe(build, input, &draft->data);
+}
+
 static Status add_scaled_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t pd,
                                bool has_bias) {
     TRY(dnn_add_unary_stage(build, made, pd));
@@ -16,15 +29,12 @@ static Status add_scaled_stage(DnnBuild *build, dnnl_status_t made, dnnl_primiti
 }
 
 Status dnn_batch_norm(DnnBuild *build, const Tensor *input, float epsilon) {
-    dnnl_primitive_attr_t attr = NULL;
-    dnnl_memory_desc_t data = NULL;
-    TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe(build, input, &data));
-    dnnl_primitive_desc_t pd = NULL;
+    Draft draft;
+    TRY(start_draft(build, input, &draft));
     dnnl_status_t made = dnnl_batch_normalization_forward_primitive_desc_create(
-        &pd, dnn_engine(), dnnl_forward_inference, data, data, epsilon,
-        dnnl_use_global_stats | dnnl_use_scale | dnnl_use_shift, attr);
-    TRY(add_scaled_stage(build, made, pd, true));
+        &draft.pd, dnn_engine(), dnnl_forward_inference, draft.data, draft.data, epsilon,
+        dnnl_use_global_stats | dnnl_use_scale | dnnl_use_shift, draft.attr);
+    TRY(add_scaled_stage(build, made, draft.pd, true));
     dnn_bind(build, DNNL_ARG_MEAN, dnn_input(3));
     dnn_bind(build, DNNL_ARG_VARIANCE, dnn_input(4));
     return STATUS_OK;
@@ -38,15 +48,12 @@ Status dnn_group_norm(DnnBuild *build, const Tensor *input, int64_t groups, floa
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }
-    dnnl_primitive_attr_t attr = NULL;
-    dnnl_memory_desc_t data = NULL;
-    TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe(build, input, &data));
-    dnnl_primitive_desc_t pd = NULL;
+    Draft draft;
+    TRY(start_draft(build, input, &draft));
     dnnl_status_t made = dnnl_group_normalization_forward_primitive_desc_create(
-        &pd, dnn_engine(), dnnl_forward_inference, data, data, groups, epsilon,
-        dnnl_use_scale | dnnl_use_shift, attr);
-    return add_scaled_stage(build, made, pd, true);
+        &draft.pd, dnn_engine(), dnnl_forward_inference, draft.data, draft.data, groups, epsilon,
+        dnnl_use_scale | dnnl_use_shift, draft.attr);
+    return add_scaled_stage(build, made, draft.pd, true);
 #else
     (void)input, (void)groups, (void)epsilon;
     build->declined = DECLINE_UNSUPPORTED;
@@ -65,25 +72,20 @@ Status dnn_layer_norm(DnnBuild *build, const Shape *matrix, bool centred, bool h
         return STATUS_OK;
 #endif
     }
-    dnnl_primitive_attr_t attr = NULL;
-    dnnl_memory_desc_t data = NULL;
-    TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe_plain(build, matrix, &data));
-    dnnl_primitive_desc_t pd = NULL;
+    Draft draft;
+    TRY(start_draft(build, &(Tensor){DTYPE_F32, .shape = *matrix}, &draft));
     dnnl_status_t made = dnnl_layer_normalization_forward_primitive_desc_create(
-        &pd, dnn_engine(), dnnl_forward_inference, data, data, NULL, epsilon, flags, attr);
-    return add_scaled_stage(build, made, pd, has_bias);
+        &draft.pd, dnn_engine(), dnnl_forward_inference, draft.data, draft.data, NULL, epsilon,
+        flags, draft.attr);
+    return add_scaled_stage(build, made, draft.pd, has_bias);
 }
 
 Status dnn_lrn(DnnBuild *build, const Tensor *input, int64_t size, float alpha, float beta,
                float bias) {
-    dnnl_primitive_attr_t attr = NULL;
-    dnnl_memory_desc_t data = NULL;
-    TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe(build, input, &data));
-    dnnl_primitive_desc_t pd = NULL;
+    Draft draft;
+    TRY(start_draft(build, input, &draft));
     dnnl_status_t made = dnnl_lrn_forward_primitive_desc_create(
-        &pd, dnn_engine(), dnnl_forward_inference, dnnl_lrn_across_channels, data, data, size,
-        alpha, beta, bias, attr);
-    return dnn_add_unary_stage(build, made, pd);
+        &draft.pd, dnn_engine(), dnnl_forward_inference, dnnl_lrn_across_channels, draft.data,
+        draft.data, size, alpha, beta, bias, draft.attr);
+    return dnn_add_unary_stage(build, made, draft.pd);
 }

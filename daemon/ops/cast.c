@@ -33,7 +33,6 @@ static Status infer_bit_cast(OpCall *call) {
 
 static Status prepare_cast(OpCall *call) {
     call->outputs[0].layout = call->inputs[0].layout;
-    call->kernel.in_place = INPUT_BIT(0);
     return STATUS_OK;
 }
 

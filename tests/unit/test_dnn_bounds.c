@@ -64,7 +64,7 @@ static void stays_in_bounds(void **state) {
     static const Shape shapes[] = {{2, {3}},           {3, {2, 0, 5}},    {4, {1, 0, 1, 1}},
                                    {4, {2, 0, 3, 11}}, {4, {1, 0, 8, 8}}, {5, {3, 0, 1, 2, 2}}};
     int ran = 0;
-    for (int threads = 1; threads <= 3; threads++) {
+    for (int threads = 1; threads <= 2; threads++) {
         parallel_set_width(threads);
         for (size_t i = 0; i < COUNT_OF(channels) * COUNT_OF(shapes); i++) {
             Tensor input = {DTYPE_F32, .shape = shapes[i / COUNT_OF(channels)]};

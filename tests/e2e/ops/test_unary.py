@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from support.graphs import random
+from support.graphs import make_model, node, random
 from support.op_cases import (
     INTEGER_TYPES,
     Case,
@@ -209,3 +209,18 @@ def test_cast_like_and_bit_cast(both):
     ]
     assert check_cases(both, cases)[0]["backend"] == "none"
     check_refused(both, Case("BitCast", [x], to=TensorProto.INT64), "differ in width")
+
+
+def test_bf16(both):
+    bf16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+    feeds = {"x": random(3, 700)}
+    nodes = [
+        node("Cast", ["x"], ["narrow"], to=TensorProto.BFLOAT16),
+        node("Mul", ["narrow", "narrow"], ["squares"]),
+        node("ReduceMax", ["squares"], ["peak"]),
+        node("Sub", ["peak", "squares"], ["gaps"]),
+        node("Cast", ["gaps"], ["y"], to=TensorProto.DOUBLE),
+    ]
+    squares = feeds["x"].astype(bf16) * feeds["x"].astype(bf16)
+    expected = {"y": (squares.max() - squares).astype(float)}
+    both.check(make_model(nodes, feeds, ["y"]), feeds, expected, tolerance=0)
