@@ -1,10 +1,31 @@
 // MaxUnpool: puts each value back where its index says, among zeros.
+#include "base/checked.h"
 #include "ops/support.h"
 #include "ops/window.h"
 
 #include <string.h>
 
 enum { INPUT_INDICES = 1, INPUT_SHAPE = 2 };
+
+// Turns a pool's output shape into its input's. Unlike the pools, this takes any number of axes.
+static Status undo_window(OpCall *call, Shape *shape) {
+    int rank = shape->rank - 2;
+    IntList kernel;
+    IntList strides;
+    IntList pads;
+    TRY(op_check_rank(call, 0, 3, MAX_RANK));
+    TRY(op_window_list(call, "kernel_shape", rank, 1, &kernel));
+    TRY(op_window_list(call, "strides", rank, 1, &strides));
+    TRY(op_window_list(call, "pads", 2 * rank, 0, &pads));
+    for (int i = 0; i < rank; i++) {
+        int64_t *size = &shape->dims[2 + i];
+        if (!checked_mul(*size - 1, strides.items[i], size) ||
+            !checked_add(*size, kernel.items[i] - pads.items[i] - pads.items[rank + i], size)) {
+            return OP_INVALID(call, "axis %d of the output is too long", 2 + i);
+        }
+    }
+    return STATUS_OK;
+}
 
 static Status infer_unpool(OpCall *call) {
     Shape shape = call->inputs[0].shape;
@@ -19,11 +40,7 @@ static Status infer_unpool(OpCall *call) {
         }
         memcpy(shape.dims, sizes.items, (size_t)shape.rank * sizeof shape.dims[0]);
     } else {
-        Window window;
-        TRY(op_transposed_window(call, &shape, NULL, &window));
-        for (int i = 0; i < window.rank; i++) {
-            shape.dims[2 + i] = window.axes[i].input;
-        }
+        TRY(undo_window(call, &shape));
     }
     op_set_output(call, 0, call->inputs[0].dtype, &shape);
     return STATUS_OK;

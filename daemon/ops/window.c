@@ -4,8 +4,7 @@
 
 typedef enum { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } AutoPad;
 
-// Reads `count` values from `lowest` up; all are `lowest` if the node lacks the attribute.
-static Status read_list(OpCall *call, const char *name, int count, int64_t lowest, IntList *list) {
+Status op_window_list(OpCall *call, const char *name, int count, int64_t lowest, IntList *list) {
     TRY(op_int_list(call, name, -1, list));
     if (list->given && list->count != count) {
         return OP_INVALID(call, "%s has %d entries; expected %d", name, list->count, count);
@@ -22,7 +21,7 @@ static Status read_list(OpCall *call, const char *name, int count, int64_t lowes
 }
 
 static Status read_kernel(OpCall *call, int rank, const Shape *weights, IntList *kernel) {
-    TRY(read_list(call, "kernel_shape", rank, 1, kernel));
+    TRY(op_window_list(call, "kernel_shape", rank, 1, kernel));
     if (!weights) {
         return kernel->given ? STATUS_OK : OP_INVALID(call, "kernel_shape is missing");
     }
@@ -63,9 +62,9 @@ static Status read_window(OpCall *call, const Shape *input, const Shape *weights
     IntList dilations;
     IntList pads;
     TRY(read_kernel(call, rank, weights, &kernel));
-    TRY(read_list(call, "strides", rank, 1, &strides));
-    TRY(read_list(call, "dilations", rank, 1, &dilations));
-    TRY(read_list(call, "pads", 2 * rank, 0, &pads));
+    TRY(op_window_list(call, "strides", rank, 1, &strides));
+    TRY(op_window_list(call, "dilations", rank, 1, &dilations));
+    TRY(op_window_list(call, "pads", 2 * rank, 0, &pads));
     *auto_pad = PAD_EXPLICIT;
     if (*attribute_string(call->node, "auto_pad", "")) { // some exporters write ""
         TRY(op_choice(call, "auto_pad", modes, auto_pad));
@@ -128,7 +127,7 @@ Status op_window(OpCall *call, const Shape *input, const Shape *weights, Window 
 static Status read_output_shape(OpCall *call, int rank, IntList *sizes) {
     const Attribute *found = node_attribute(call->node, "output_shape");
     int skipped = found && found->count == rank + 2 ? 2 : 0;
-    TRY(read_list(call, "output_shape", rank + skipped, 0, sizes));
+    TRY(op_window_list(call, "output_shape", rank + skipped, 0, sizes));
     for (int i = 0; i < rank; i++) {
         sizes->items[i] = sizes->items[skipped + i];
     }
@@ -141,7 +140,7 @@ Status op_transposed_window(OpCall *call, const Shape *input, const Shape *weigh
     IntList extra;
     IntList sizes;
     TRY(read_window(call, input, weights, window, &auto_pad));
-    TRY(read_list(call, "output_padding", window->rank, 0, &extra));
+    TRY(op_window_list(call, "output_padding", window->rank, 0, &extra));
     TRY(read_output_shape(call, window->rank, &sizes));
     for (int i = 0; i < window->rank; i++) {
         WindowAxis *axis = &window->axes[i];

@@ -8,6 +8,10 @@
 
 #define WINDOW_ATTRIBUTES "auto_pad:s dilations:is kernel_shape:is pads:is strides:is"
 
+// Reads `count` values from `lowest` up; all are `lowest` if the node lacks the attribute.
+MUST_USE Status op_window_list(OpCall *call, const char *name, int count, int64_t lowest,
+                               IntList *list);
+
 // `input` is [N, C, spatial...]. `weights` is [M, C / group, kernel...] and gives the kernel's
 // size; if it is NULL, kernel_shape must.
 MUST_USE Status op_window(OpCall *call, const Shape *input, const Shape *weights, Window *window);
