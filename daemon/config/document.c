@@ -226,8 +226,13 @@ static Status parse(Document *document, const char *strict, Arena *arena, Error 
 
 Status document_read(const char *path, Arena *arena, Document *document, Error *err) {
     Bytes bytes = {0};
-    TRY(error_context(err, read_file(path, arena, &bytes, err), "%s", path));
-    TRY(error_context(err, to_utf8(&bytes, arena, err), "%s", path));
+    Status status = read_file(path, arena, &bytes, err);
+    if (status == STATUS_OK) {
+        status = to_utf8(&bytes, arena, err);
+    }
+    if (status != STATUS_OK) {
+        return error_context(err, status, "%s", path);
+    }
     *document = (Document){.path = path, .text = (const char *)bytes.data};
     char *strict = arena_copy(arena, bytes.data, bytes.length + 1);
     if (!strict) {

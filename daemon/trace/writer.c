@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -163,22 +164,12 @@ static Status cannot_write(const char *path, Error *err) {
     return FAIL(err, STATUS_INVALID_ARGUMENT, "cannot write to %s: %s", path, strerror(errno));
 }
 
-// A pipe that nobody reads fails here, where a blocking open would wait for ever.
-static int open_for_append(const char *path, int flags) {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK | flags, FILE_MODE);
-    if (fd != NO_FILE) {
-        fcntl(fd, F_SETFL, O_APPEND);
-    }
-    return fd;
-}
-
+// It does not open the file: the reader of a pipe would take the close for the end.
 Status trace_file_check(const char *path, Error *err) {
-    if (!path) {
-        return STATUS_OK;
-    }
-    int fd = open_for_append(path, 0);
-    if (fd != NO_FILE) {
-        close(fd);
+    struct stat info;
+    if (path && stat(path, &info) == 0 && S_ISDIR(info.st_mode)) {
+        errno = EISDIR;
+    } else if (!path || access(path, W_OK) == 0) {
         return STATUS_OK;
     }
     bool missing = errno == ENOENT;
@@ -188,8 +179,10 @@ Status trace_file_check(const char *path, Error *err) {
 }
 
 Status trace_writer_open(TraceWriter *writer, const char *path, Error *err) {
-    int fd = path ? open_for_append(path, O_CREAT) : NO_FILE;
-    if (path && fd == NO_FILE) {
+    // A pipe that nobody reads fails here, where a blocking open would wait for ever.
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, FILE_MODE) : NO_FILE;
+    if (path && (fd == NO_FILE || fcntl(fd, F_SETFL, O_APPEND) != 0)) {
+        close_file(fd);
         return cannot_write(path, err);
     }
     pthread_mutex_lock(&writer->lock);

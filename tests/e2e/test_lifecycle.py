@@ -185,6 +185,17 @@ def test_sighup_reloads(serve):
     assert wait_for(lambda: generation() - 1, "a new generation") == 1
 
 
+def test_sighup_scans_a_folder_named_on_the_command_line_again(folder):
+    address = f"127.0.0.1:{free_port()}"
+    with running(folder, address, models=".") as process:
+        (folder / "echo.onnx").unlink()
+        process.send_signal(signal.SIGHUP)
+        wait_for(lambda: not echoes(address), "the model to go")
+        onnx.save(echo_model(), folder / "echo.onnx")
+        process.send_signal(signal.SIGHUP)
+        wait_for(lambda: echoes(address), "the model to come back")
+
+
 def test_a_drain_answers_every_call_that_was_on_its_way(serve):
     daemon = serve({"echo": echo_model(), "slow": slow_model()})
     with Http2Client(daemon.address) as client:

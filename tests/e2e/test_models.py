@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 from tritonclient.utils import InferenceServerException
 
-from support.daemon import BUILD, PATIENCE, ROOT
+from support.daemon import BUILD, PATIENCE, ROOT, infer_inputs, wait_for
 from support.graphs import backends, make_model, node
 from support.operating import ROW, factor_of, models, save, scale_model, status
 
@@ -98,6 +98,23 @@ def test_files_are_compared_by_content(serve, repository):
     (repository / "gone.onnx").unlink()
     assert summary(daemon.reload()["models"], "change") == [("gone", "1", "removed")]
     assert refusal(daemon, "gone")[0] == "NOT_FOUND"
+
+
+def test_a_reply_comes_from_the_file_of_its_generation(serve, repository):
+    daemon = serve({"net": scale_model(1)})
+    replies = []
+
+    def note(result, error):
+        replies.append(error or (result.get_response(), result.as_numpy("y")[0, 0]))
+
+    for generation in range(2, 32):
+        save(scale_model(generation), repository / "net.onnx")
+        for _ in range(20):
+            daemon.client.async_infer("net", infer_inputs(ROW), note)
+        daemon.reload()
+    wait_for(lambda: len(replies) == 600, "the replies")
+    for response, factor in replies:
+        assert response.parameters["config_generation"].int64_param == factor
 
 
 @pytest.mark.parametrize("damage", ["corrupt", "empty", "deleted", "lacks_node"])

@@ -98,6 +98,7 @@ BAD_CONFIGS = [
     ('{"precision": "bf16"}', "not yet supported"),
     ('{"model_repository": "nowhere"}', "nowhere: No such file or directory"),
     ('{"trace": {"file": "nowhere/trace.jsonl"}}', "trace.file: cannot write to"),
+    ('{"trace": {"file": "models"}}', "models: Is a directory"),
     (
         '{"model_repository": "models",\n"models": {"chian": {}}}',
         ":2:12: models.chian: this model has no path, and the repository has none of that name; "
