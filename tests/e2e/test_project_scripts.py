@@ -76,15 +76,16 @@ def test_the_layering_check(tmp_path, file, header, fault):
 @pytest.mark.parametrize(
     ("output", "code", "summary"),
     [
-        ("[  PASSED  ] 2 test(s).\n5 passed, 1 warning in 1.0s", 0, "21 passed, 0 failed"),
-        ("1 failed, 5 passed, 2 errors in 61.0s (0:01:01)", 1, "15 passed, 9 failed"),
-        ("[  FAILED  ] tests: 2 test(s), listed below:", 1, "0 passed, 6 failed"),
-        ("[  PASSED  ] 2 test(s).\nSegmentation fault", 1, "6 passed, 3 failed"),
+        ("[  PASSED  ] 2 test(s).\n5 passed, 1 warning in 1.0s", 0, "7 passed, 0 failed"),
+        ("1 failed, 5 passed, 2 errors in 61.0s (0:01:01)", 1, "5 passed, 3 failed"),
+        ("[  FAILED  ] tests: 2 test(s), listed below:", 1, "0 passed, 2 failed"),
+        ("[  PASSED  ] 2 test(s).\nSegmentation fault", 1, "2 passed, 1 failed"),
     ],
 )
 def test_the_count_that_ends_ci(tmp_path, output, code, summary):
-    """Each of CI's three stages is given the same output and exit code."""
-    write_files(tmp_path, {"make": f"#!/bin/sh\necho '{output}'\nexit {code}\n"})
+    """`make test` gives this output and exit code, and the other stages pass in silence."""
+    script = f"#!/bin/sh\ncase \" $* \" in *' test '*) echo '{output}'; exit {code};; esac\n"
+    write_files(tmp_path, {"make": script})
     (tmp_path / "make").chmod(0o755)
     result = run(ROOT / ".ci/run", PATH=f"{tmp_path}:{os.environ['PATH']}")
     assert (result.returncode, result.stdout.splitlines()[-1]) == (code, summary)
