@@ -4,7 +4,7 @@
 #define OPGATE_OPS_WINDOW_H
 
 #include "native/window.h"
-#include "ops/op.h"
+#include "ops/support.h"
 
 #define WINDOW_ATTRIBUTES "auto_pad:s dilations:is kernel_shape:is pads:is strides:is"
 
