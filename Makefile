@@ -141,7 +141,15 @@ $(PRELOADS): $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
 	$(CC) -O1 $(DAEMON_FLAGS) -shared -fPIC -o $@ $<
 
-test-programs: all $(UNIT_TESTS) $(PRELOADS) $(LIBRARY_USERS)
+OPERATOR_TABLE := $(BUILD)/tests/tools/operator_table
+
+$(OPERATOR_TABLE): $(OPERATOR_TABLE).o $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+docs: $(OPERATOR_TABLE)
+	$< >docs/operators.md
+
+test-programs: all $(OPERATOR_TABLE) $(UNIT_TESTS) $(PRELOADS) $(LIBRARY_USERS)
 
 test:
 	@$(SETUP) install build test
@@ -208,8 +216,8 @@ clean:
 	rm -rf $(BUILD)
 
 .PHONY: all objects client check-deps deps demo test-programs test test-sanitize test-models bench clean \
-	lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
+	docs lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
 .SECONDARY:
 .DELETE_ON_ERROR:
--include $(wildcard $(addprefix $(BUILD)/,daemon/*.d daemon/*/*.d tests/unit/*.d pic/*/*/*.d \
+-include $(wildcard $(addprefix $(BUILD)/,daemon/*.d daemon/*/*.d tests/*/*.d pic/*/*/*.d \
 	pic/tests/unit/client/*.d))

@@ -100,7 +100,7 @@ PER_ISA(weigh_row, Row) {
         const bool hides_nan = attention->zeroes_blind_rows;
         for (int64_t j = seen.begin; j < seen.end; j++) {
             float bias = job->mask[j * step];
-            scores[j] = hides_nan & (bias == -INFINITY) ? bias : scores[j] + bias;
+            scores[j] = (hides_nan & (bias == -INFINITY)) ? bias : scores[j] + bias;
         }
     }
     fill_unseen(job, seen, -INFINITY);
