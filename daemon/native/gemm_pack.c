@@ -40,7 +40,7 @@ void gemm_pack_panel(const Matrix *b, const float *scale, Extent rows, Extent co
                      float *panel) {
     int64_t width = tile_kernels()->panel_columns;
     int64_t row_offsets[BLOCK_DEPTH];
-    int64_t column_offsets[MAX_PANEL_COLUMNS];
+    int64_t column_offsets[MAX_PANEL_COLUMNS] = {0};
     matrix_offsets(b->rows, b->row_stride, rows, row_offsets);
     matrix_offsets(b->columns, b->column_stride, columns, column_offsets);
     if (columns.count < width) {

@@ -79,7 +79,8 @@ TILE_INLINE void store(Tile tile, float *row, int64_t v, const Vector *sum) {
     }
 }
 
-#define FOR_EACH_SUM(tile, i, v)                       \
+// Runs over each row `i` and vector `v` of a tile.
+#define FOR_EACH_SUM(tile)                             \
     UNROLLED for (int64_t i = 0; i < (tile).rows; i++) \
         UNROLLED for (int64_t v = 0; v < (tile).vectors; v++)
 
@@ -95,21 +96,21 @@ TILE_INLINE void start_sums(const TileOutput *out, Tile tile, Sums sums) {
 TILE_INLINE void store_sums(const TileOutput *out, Tile tile, Sums sums) {
     if (out->addend) {
         const float *addend = out->addend + tile.row * out->addend_stride + tile.column;
-        FOR_EACH_SUM(tile, i, v) {
+        FOR_EACH_SUM(tile) {
             sums[i][v] += load(tile, addend + i * out->addend_stride, v);
         }
     }
     if (out->clamped) {
         Vector low = SPLAT(out->low);
         Vector high = SPLAT(out->high);
-        FOR_EACH_SUM(tile, i, v) {
+        FOR_EACH_SUM(tile) {
             Vector raised = VECTOR_MAX(low, sums[i][v]);
             sums[i][v] = VECTOR_MIN(high, raised);
         }
     }
     int64_t stride = out->c_stride;
     float *c = out->c + tile.row * stride + tile.column;
-    FOR_EACH_SUM(tile, i, v) {
+    FOR_EACH_SUM(tile) {
         store(tile, c + i * stride, v, &sums[i][v]);
     }
 }
@@ -132,7 +133,7 @@ TILE_INLINE void compute_tile(const TileBlock *block, Tile tile, bool depthwise)
                 *(const UnalignedVector *)(b_row + v / PANEL_VECTORS * block->panel_stride +
                                            v % PANEL_VECTORS * LANES);
         }
-        FOR_EACH_SUM(tile, i, v) {
+        FOR_EACH_SUM(tile) {
             Vector value = depthwise ? load(tile, a[i] + offset, v) : SPLAT(a[i][offset]);
             sums[i][v] += value * weights[v];
         }
