@@ -53,14 +53,18 @@ static Normaliser log_softmax(OpCall *call, int64_t first) {
     const Tensor *scores = &call->inputs[SCORES];
     int64_t end = first + params->classes * params->inner;
     double largest = -INFINITY;
-    double sum = 0;
+    double rest = 0; // the sum less the peak's 1, which would swamp it
+    bool peak_seen = false;
     for (int64_t at = first; at < end; at += params->inner) {
         largest = fmax(largest, tensor_real(scores, at));
     }
     for (int64_t at = first; at < end; at += params->inner) {
-        sum += exp(tensor_real(scores, at) - largest);
+        double gap = tensor_real(scores, at) - largest;
+        bool is_peak = gap == 0 && !peak_seen;
+        peak_seen |= is_peak;
+        rest += is_peak ? 0 : exp(gap);
     }
-    Normaliser normaliser = {largest, log(sum)};
+    Normaliser normaliser = {largest, log1p(rest)};
     for (int64_t at = first; op_wants_output(call, 1) && at < end; at += params->inner) {
         store_real(scores->dtype, call->outputs[1].data, at, log_probability(call, normaliser, at));
     }
