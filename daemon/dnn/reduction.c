@@ -5,9 +5,9 @@
 Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *input,
                      const Tensor *totals) {
     static const dnnl_alg_kind_t algorithms[] = {
-        [DNN_REDUCE_SUM] = dnnl_reduction_sum,     [DNN_REDUCE_MEAN] = dnnl_reduction_mean,
-        [DNN_REDUCE_PRODUCT] = dnnl_reduction_mul, [DNN_REDUCE_MAX] = dnnl_reduction_max,
-        [DNN_REDUCE_MIN] = dnnl_reduction_min,
+        [DNN_REDUCE_SUM] = dnnl_reduction_sum,
+        [DNN_REDUCE_MEAN] = dnnl_reduction_mean,
+        [DNN_REDUCE_PRODUCT] = dnnl_reduction_mul,
     };
     Walk walk = walk_over(input, totals, 1);
     int last = walk.shape.rank - 1;
@@ -28,7 +28,7 @@ Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *inpu
     return dnn_add_unary_stage(build, made, pd);
 }
 
-Status dnn_softmax(DnnBuild *build, Lines lines, bool logarithm) {
+Status dnn_softmax(DnnBuild *build, Lines lines) {
     if (lines.length > DNN_LONGEST_SUM) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
@@ -41,7 +41,6 @@ Status dnn_softmax(DnnBuild *build, Lines lines, bool logarithm) {
     TRY(dnn_describe_plain(build, &shape, &data));
     dnnl_primitive_desc_t pd = NULL;
     dnnl_status_t made = dnnl_softmax_forward_primitive_desc_create(
-        &pd, dnn_engine(), dnnl_forward_inference,
-        logarithm ? dnnl_softmax_log : dnnl_softmax_accurate, data, data, 1, attr);
+        &pd, dnn_engine(), dnnl_forward_inference, dnnl_softmax_accurate, data, data, 1, attr);
     return dnn_add_unary_stage(build, made, pd);
 }

@@ -13,14 +13,12 @@ typedef enum {
     DNN_REDUCE_SUM,
     DNN_REDUCE_MEAN,
     DNN_REDUCE_PRODUCT,
-    DNN_REDUCE_MAX,
-    DNN_REDUCE_MIN,
 } DnnReduction;
 
 // `totals` is the output at the input's rank. Declines unless the reduced axes lie innermost.
 MUST_USE Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *input,
                               const Tensor *totals);
 
-MUST_USE Status dnn_softmax(DnnBuild *build, Lines lines, bool logarithm);
+MUST_USE Status dnn_softmax(DnnBuild *build, Lines lines);
 
 #endif

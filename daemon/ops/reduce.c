@@ -155,8 +155,9 @@ static const Op reduce_ops[] = {
     BOTH("ReduceSum", TYPES_NUMBER, FOLD_SUM, DNN_REDUCE_SUM),
     BOTH("ReduceMean", TYPES_NUMBER, FOLD_SUM, DNN_REDUCE_MEAN),
     BOTH("ReduceProd", TYPES_NUMBER, FOLD_PRODUCT, DNN_REDUCE_PRODUCT),
-    BOTH("ReduceMax", TYPES_TENSOR, FOLD_MAX, DNN_REDUCE_MAX),
-    BOTH("ReduceMin", TYPES_TENSOR, FOLD_MIN, DNN_REDUCE_MIN),
+    // oneDNN starts these from the largest finite value, so it is wrong for a row of infinities.
+    {REDUCE("ReduceMax", TYPES_TENSOR, FOLD_MAX)},
+    {REDUCE("ReduceMin", TYPES_TENSOR, FOLD_MIN)},
     {REDUCE("ReduceL1", TYPES_NUMBER, FOLD_MAGNITUDES)},
     {REDUCE("ReduceL2", TYPES_NUMBER, FOLD_SQUARES, .finish = sqrt)},
     {REDUCE("ReduceSumSquare", TYPES_NUMBER, FOLD_SQUARES)},

@@ -14,12 +14,14 @@ typedef struct {
 static void softmax_line(const Line *line) {
     bool logarithm = ((const Params *)line->settings)->kind == LOG_SOFTMAX;
     const double *x = line->values;
-    double peak = x[line_extreme(line, true, false)];
-    double sum = 0;
+    int64_t winner = line_extreme(line, true, false);
+    double peak = x[winner];
+    double rest = 0; // the sum less the peak's 1, which would swamp it
     for (int64_t i = 0; i < line->length; i++) {
-        sum += exp(x[i] - peak);
+        rest += i == winner ? expm1(x[i] - peak) : exp(x[i] - peak);
     }
-    double log_sum = log(sum);
+    double sum = 1 + rest;
+    double log_sum = log1p(rest);
     for (int64_t i = 0; i < line->length; i++) {
         ((double *)line->results)[i] = logarithm ? x[i] - peak - log_sum : exp(x[i] - peak) / sum;
     }
@@ -79,8 +81,7 @@ static Status prepare_native(OpCall *call) {
 }
 
 static Status prepare_onednn(OpCall *call) {
-    bool logarithm = ((const Params *)call->params)->kind == LOG_SOFTMAX;
-    return op_use_dnn(call, dnn_softmax(&call->dnn, choose_lines(call), logarithm));
+    return op_use_dnn(call, dnn_softmax(&call->dnn, choose_lines(call)));
 }
 
 #define ROW(op_name, kind, onednn)                                                             \
@@ -94,7 +95,7 @@ static Status prepare_onednn(OpCall *call) {
 
 static const Op softmax_ops[] = {
     ROW("Softmax", SOFTMAX, prepare_onednn),
-    ROW("LogSoftmax", LOG_SOFTMAX, prepare_onednn),
+    ROW("LogSoftmax", LOG_SOFTMAX, NULL), // oneDNN loses results near 0
     ROW("Hardmax", HARDMAX, NULL),
 };
 REGISTER_OPS(softmax_ops);

@@ -117,7 +117,7 @@ static Status reduction(DnnBuild *build, Tensor *inputs, Tensor *output) {
 
 static Status softmax(DnnBuild *build, Tensor *inputs, Tensor *output) {
     (void)inputs;
-    return dnn_softmax(build, walk_along(output, 1), false);
+    return dnn_softmax(build, walk_along(output, 1));
 }
 
 static Status layer_norm(DnnBuild *build, Tensor *inputs, Tensor *output) {

@@ -20,13 +20,8 @@ DIFFERENCES = [
     ("Min", [[nan, 1], [1, nan]], [nan, nan], [1, nan]),
     ("Max", [[nan, 1], [1, nan]], [nan, nan], [1, nan]),
     ("PRelu", [[1, 1], [inf, nan]], [1, 1], [nan, nan]),
-    ("ReduceMax", [[nan, 1, 2]], [nan], [2]),
-    ("ReduceMin", [[nan, 1, 2]], [nan], [1]),
-    ("ReduceMax", [[-inf, -inf]], [-inf], [-LARGEST]),
-    ("ReduceMin", [[inf, inf]], [inf], [LARGEST]),
     ("ReduceMean", [[LARGEST, LARGEST]], [LARGEST], [inf]),
     ("Softmax", [[inf, 1, 2]], [nan, nan, nan], [nan, 0, 0]),
-    ("LogSoftmax", [[inf, 1, 2]], [nan, nan, nan], [nan, -inf, -inf]),
 ]
 
 

@@ -30,7 +30,6 @@ REDUCTIONS = {
     "ReduceLogSumExp": np.logaddexp.reduce,
 }
 ALL_AXES = [axes for n in range(1, 5) for axes in itertools.combinations(range(4), n)]
-ONEDNN_LOG_ERROR = 5e-6  # as docs/numerics.md states
 LAYOUTS = pytest.mark.parametrize("wrap", [np.asarray, ChannelsLast])
 
 
@@ -58,7 +57,7 @@ def test_wide_tensors_of_each_float_type(both, dtype, rtol, wrap):
 
 def test_innermost_axes_run_on_onednn(both):
     x = 1 + random(2, 5, 3, 7) / 9
-    ops = list(REDUCTIONS)[:5]
+    ops = list(REDUCTIONS)[:3]
     cases = [reduction(op, x, axes) for op in ops for axes in [(-1,), (2, 3), (0, 1, 2, 3)]]
     check_on_onednn(both, [*cases, reduction("ReduceMean", x, (1,), 0, ChannelsLast)])
 
@@ -165,8 +164,7 @@ def test_softmax_on_each_axis(both, shape, wrap):
     x = 5 * random(*shape)
     plain, logarithmic = zip(*[softmaxes(x, axis, wrap) for axis in range(4)], strict=True)
     check_cases(both, plain)
-    check_cases(both, logarithmic, backends=["native"])
-    check_cases(both, logarithmic, atol=ONEDNN_LOG_ERROR)
+    check_cases(both, logarithmic)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f2", 1e-3), ("f8", 1e-12)])
@@ -182,7 +180,9 @@ def test_softmax_of_a_column_sums_to_one(both):
 def test_softmax_with_masks_runs_on_onednn(both):
     x = random(4, 37)
     x[0, 5:], x[1], x[2, :30], x[3] = -3.4e38, -3.4e38, -np.inf, -np.inf
-    check_on_onednn(both, softmaxes(x, -1), atol=ONEDNN_LOG_ERROR)
+    plain, logarithmic = softmaxes(x, -1)
+    check_on_onednn(both, [plain])
+    check_cases(both, [logarithmic])
 
 
 @LAYOUTS
