@@ -15,28 +15,31 @@ typedef struct {
     double weights[MAX_TAPS];
 } Taps;
 
-// Each axis splits every tap so far, in place and so from the last.
+// Axes of size 1 stand in for those that the images lack, so that one loop nest serves every rank.
 static void cross_axes(const Blend *blend, Taps *taps) {
+    static const AxisTaps unit = {1, {0}, {1}};
     const Shape *shape = &blend->images->shape;
-    taps->blend = blend;
-    taps->count = 1;
-    taps->offsets[0] = blend->image;
-    taps->weights[0] = blend->scale;
-    for (int axis = 2; axis < shape->rank; axis++) {
-        const AxisTaps *along = &blend->axes[axis - 2];
-        for (int old = taps->count - 1; old >= 0; old--) {
-            int64_t offset = taps->offsets[old] * shape->dims[axis];
-            double weight = taps->weights[old];
-            for (int i = 0; i < along->count; i++) {
-                taps->offsets[old * along->count + i] = offset + along->positions[i];
-                taps->weights[old * along->count + i] = weight * along->weights[i];
+    const AxisTaps *axes[MAX_BLEND_RANK];
+    int64_t sizes[MAX_BLEND_RANK];
+    for (int i = 0; i < MAX_BLEND_RANK; i++) {
+        axes[i] = 2 + i < shape->rank ? &blend->axes[i] : &unit;
+        sizes[i] = 2 + i < shape->rank ? shape->dims[2 + i] : 1;
+    }
+    int count = 0;
+    for (int i = 0; i < axes[0]->count; i++) {
+        int64_t slice = blend->image * sizes[0] + axes[0]->positions[i];
+        for (int j = 0; j < axes[1]->count; j++) {
+            int64_t line = slice * sizes[1] + axes[1]->positions[j];
+            double weight = blend->scale * axes[0]->weights[i] * axes[1]->weights[j];
+            for (int k = 0; k < axes[2]->count; k++) {
+                int64_t pixel = line * sizes[2] + axes[2]->positions[k];
+                taps->offsets[count] = pixel * shape->dims[1] + blend->first_channel;
+                taps->weights[count++] = weight * axes[2]->weights[k];
             }
         }
-        taps->count *= along->count;
     }
-    for (int i = 0; i < taps->count; i++) {
-        taps->offsets[i] = taps->offsets[i] * shape->dims[1] + blend->first_channel;
-    }
+    taps->blend = blend;
+    taps->count = count;
 }
 
 PER_ISA(blend_f32, Taps) {

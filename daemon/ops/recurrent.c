@@ -151,6 +151,8 @@ static Status infer_recurrent(OpCall *call) {
         TRY(op_check_shape(call, i, &expected[i]));
         TRY(op_check_type(call, i, DTYPE_BIT(i == RECURRENT_LENGTHS ? DTYPE_S32 : dtype)));
     }
+    // Wanted or not, Y bounds the work: an X of no features can claim any number of steps.
+    TRY(tensor_check_size(dtype, &y, call->err));
     for (int i = 0; i < call->output_count; i++) {
         if (op_wants_output(call, i)) {
             op_set_output(call, i, dtype, i == RECURRENT_Y ? &y : &state);

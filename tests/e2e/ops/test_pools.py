@@ -32,6 +32,20 @@ def test_windows_in_both_layouts(both, op, options, shape, window):
     both.check(behind_conv(model, feeds), feeds)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_random_windows(both, seed):
+    dice = np.random.default_rng(seed)
+    rank = dice.integers(1, 4)
+    kernel = dice.integers(1, 7, rank)
+    pads = dice.integers(0, kernel, (2, rank))
+    sizes = np.maximum(kernel - pads.sum(axis=0), 1) + dice.integers(0, 60 // rank**2, rank)
+    window = {"kernel_shape": kernel.tolist(), "pads": pads.ravel().tolist(), "ceil_mode": seed % 2}
+    window["strides"] = dice.integers(1, 5, rank).tolist()
+    op, options = KINDS[seed % 3]
+    feeds = {"x": random(2, int(dice.integers(1, 20)), *sizes.tolist())}
+    both.check(op_model(op, feeds, **window, **options), feeds)
+
+
 @pytest.mark.parametrize("op", ["GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"])
 @pytest.mark.parametrize("shape", [(2, 70, 7, 7), (1, 3, 1001), (3, 1, 5, 9), (1, 5, 2, 3, 4)])
 def test_global_pools(both, op, shape):

@@ -157,6 +157,13 @@ def test_no_steps_leave_zeros(both):
     both.check(*layer("GRU", operands("GRU", steps=0)), expected)
 
 
+def test_endless_empty_steps_are_refused(both):
+    values = operands("RNN", size=0) | {"x": np.empty((2**40, 3, 0))}
+    wide = {name: value.astype(np.float64) for name, value in values.items()}
+    model, feeds = layer("RNN", wide, outputs=["", "y_h"])
+    both.check_refused(model, feeds, "would pass the limit", "RESOURCE_EXHAUSTED")
+
+
 @pytest.mark.parametrize("op", ["LSTM", "GRU"])
 def test_two_bidirectional_layers_at_several_sizes(both, op):
     """As exporters write it: each layer's directions are joined by a Transpose and a Reshape."""
