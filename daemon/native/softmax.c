@@ -15,6 +15,17 @@ typedef struct {
     int64_t width; // of a block
 } Softmax;
 
+// A peak's weight of 1 would round away a small rest, and with it a log-probability near 0. So for
+// logarithms the peaks are counted apart from the other weights.
+INLINED float weight_off_peak(float lowered) {
+    float weight = fast_exp(lowered);
+    return lowered == 0 ? 0 : weight;
+}
+
+static float log_of_sum(double peak_count, double rest) {
+    return (float)log1p(peak_count - 1 + rest);
+}
+
 PER_ISA(softmax_row, Softmax) {
     const float *x = job->source;
     float *y = job->target;
@@ -28,14 +39,18 @@ PER_ISA(softmax_row, Softmax) {
     FOR_LANES(count, peaks[lane] = GREATER_OF(x[i], peaks[lane]));
     JOIN_LANES(peaks, GREATER_OF)
     const float peak = peaks[0];
+    double ties[LANES];
     if (job->logarithm) {
-        FOR_LANES(count, y[i] = x[i] - peak; sums[lane] += fast_exp(y[i]));
+        memset(ties, 0, sizeof ties);
+        FOR_LANES(count, y[i] = x[i] - peak; ties[lane] += y[i] == 0 ? 1.0F : 0;
+                  sums[lane] += weight_off_peak(y[i]));
+        JOIN_LANES(ties, PLUS)
     } else {
         FOR_LANES(count, y[i] = fast_exp(x[i] - peak); sums[lane] += y[i]);
     }
     JOIN_LANES(sums, PLUS)
     const float scale = job->logarithm ? 1 : (float)(1 / sums[0]);
-    const float shift = job->logarithm ? (float)log(sums[0]) : 0;
+    const float shift = job->logarithm ? log_of_sum(ties[0], sums[0]) : 0;
     for (int64_t i = 0; i < count; i++) {
         y[i] = y[i] * scale - shift;
     }
@@ -47,6 +62,7 @@ PER_ISA(softmax_columns, Softmax) {
     const int64_t end = block.lines.length * step;
     float peaks[BLOCK];
     double sums[BLOCK];
+    double ties[BLOCK] = {0};
     for (int64_t i = 0; i < BLOCK; i++) {
         peaks[i] = -INFINITY;
         sums[i] = 0;
@@ -57,19 +73,28 @@ PER_ISA(softmax_columns, Softmax) {
         }
     }
     for (int64_t row = 0; row < end; row += step) {
-        INDEPENDENT
-        for (int64_t i = 0; i < block.width; i++) {
-            float lowered = block.source[row + i] - peaks[i];
-            float weight = fast_exp(lowered);
-            sums[i] += weight;
-            block.target[row + i] = block.logarithm ? lowered : weight;
+        const float *x = block.source + row;
+        float *y = block.target + row;
+        if (block.logarithm) {
+            INDEPENDENT
+            for (int64_t i = 0; i < block.width; i++) {
+                y[i] = x[i] - peaks[i];
+                ties[i] += y[i] == 0 ? 1.0F : 0;
+                sums[i] += weight_off_peak(y[i]);
+            }
+        } else {
+            INDEPENDENT
+            for (int64_t i = 0; i < block.width; i++) {
+                y[i] = fast_exp(x[i] - peaks[i]);
+                sums[i] += y[i];
+            }
         }
     }
     float scales[BLOCK];
     float shifts[BLOCK];
     for (int64_t i = 0; i < block.width; i++) {
         scales[i] = block.logarithm ? 1 : (float)(1 / sums[i]);
-        shifts[i] = block.logarithm ? (float)log(sums[i]) : 0;
+        shifts[i] = block.logarithm ? log_of_sum(ties[i], sums[i]) : 0;
     }
     for (int64_t row = 0; row < end; row += step) {
         for (int64_t i = 0; i < block.width; i++) {

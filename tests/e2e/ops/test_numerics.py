@@ -33,10 +33,19 @@ def test_documented_difference(both, op, inputs, native, onednn):
         check_cases(both, [case], backends=[backend], rtol=1e-4, atol=0)
 
 
-def test_log_and_softplus_keep_their_digits_with_onednn_on(both):
+def test_what_stays_native_is_accurate_with_onednn_on(both):
     near_one, negative = np.float32([0.99984, 1.0001, 1e-40]), np.float32([-20, -64])
     cases = [
         Case("Log", [near_one], np.log(near_one.astype(float))),
         Case("Softplus", [negative], np.logaddexp(0, negative.astype(float))),
+        Case("LogSoftmax", [np.float32([0, -50])], [-np.exp(-50), -50]),
+        Case(
+            "LogSoftmax",
+            [np.float32([[0, 1], [-50, 1]])],
+            [[-np.exp(-50), -np.log(2)], [-50, -np.log(2)]],
+            axis=0,
+        ),
+        Case("ReduceMax", [np.float32([-inf, -inf])], [-inf]),
+        Case("ReduceMin", [np.float32([inf, inf])], [inf]),
     ]
     check_cases(both, cases, rtol=1e-6, atol=0)
