@@ -1,17 +1,18 @@
 #include "passes/patterns.h"
 
 #include "ops/registry.h"
+#include "ops/spelled_attention.h"
 
 #include <limits.h>
 #include <math.h>
 #include <string.h>
 
-// The values that a pattern binds. The first three become the inputs of its node.
-enum { INPUT, SCALE, BIAS, EPSILON, VARIABLE_COUNT };
+// The values that a pattern binds are numbered as the inputs of its node. One more is an attribute.
+enum { INPUT, SCALE, BIAS, EPSILON = SPELLED_INPUT_COUNT, VARIABLE_COUNT };
 
 typedef struct Expr Expr;
 struct Expr {
-    enum { EXPR_OP, EXPR_NUMBER, EXPR_VARIABLE } kind;
+    enum { EXPR_OP, EXPR_NUMBER, EXPR_VARIABLE, EXPR_VECTOR, EXPR_SCALAR } kind;
     const char *op;
     const Expr *operands[3];
     bool (*accepts)(const Model *model, const Node *node); // judges attributes and extra inputs
@@ -24,6 +25,9 @@ struct Expr {
     (&(const Expr){.kind = EXPR_OP, .op = #name, .operands = {operand}, .accepts = (test)})
 #define NUMBER(value) (&(const Expr){.kind = EXPR_NUMBER, .number = (value)})
 #define VARIABLE(which) (&(const Expr){.kind = EXPR_VARIABLE, .variable = (which)})
+// Variables that must be f32 constants.
+#define VECTOR(which) (&(const Expr){.kind = EXPR_VECTOR, .variable = (which)})
+#define SCALAR(which) (&(const Expr){.kind = EXPR_SCALAR, .variable = (which)})
 #define X VARIABLE(INPUT)
 
 static bool is_about(float value, float expected) {
@@ -51,6 +55,13 @@ static bool is_sixth_ramp(const Model *model, const Node *node) {
            is_about(attribute_float(node, "beta", 0.5F), 0.5F);
 }
 
+// The attention op takes operands of rank 4 only.
+static bool normalises_keys(const Model *model, const Node *node) {
+    (void)model;
+    int64_t axis = attribute_int(node, "axis", node->opset < 13 ? 1 : -1);
+    return axis == -1 || axis == 3;
+}
+
 #define ERF_BY_DIV OP(Add, OP(Erf, OP(Div, X, NUMBER(1.41421356F))), NUMBER(1))
 #define ERF_BY_MUL OP(Add, OP(Erf, OP(Mul, X, NUMBER(0.70710678F))), NUMBER(1))
 #define CUBIC OP(Add, X, OP(Mul, OP(Pow, X, NUMBER(3)), NUMBER(0.044715F)))
@@ -58,14 +69,23 @@ static bool is_sixth_ramp(const Model *model, const Node *node) {
 #define RELU6_GATE OP(Clip, OP(Add, X, NUMBER(3)), NUMBER(0), NUMBER(6))
 #define MEAN(operand) OP_IF(ReduceMean, averages_last_axis, operand)
 #define CENTRED OP(Sub, X, MEAN(X))
-#define LAYER_NORM(square)                                                           \
-    OP(Add,                                                                          \
-       OP(Mul, OP(Div, CENTRED, OP(Sqrt, OP(Add, MEAN(square), VARIABLE(EPSILON)))), \
-          VARIABLE(SCALE)),                                                          \
-       VARIABLE(BIAS))
+#define LAYER_NORM(square)                                                                         \
+    OP(Add,                                                                                        \
+       OP(Mul, OP(Div, CENTRED, OP(Sqrt, OP(Add, MEAN(square), SCALAR(EPSILON)))), VECTOR(SCALE)), \
+       VECTOR(BIAS))
+
+#define SCORES OP(MatMul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_KEYS))
+#define SCORES_OF_SCALED                                                     \
+    OP(MatMul, OP(Mul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_FACTOR)), \
+       OP(Mul, VARIABLE(SPELLED_KEYS), VARIABLE(SPELLED_KEY_FACTOR)))
+#define SCORES_TIMES OP(Mul, SCORES, SCALAR(SPELLED_FACTOR))
+#define SCORES_OVER OP(Div, SCORES, SCALAR(SPELLED_DIVISOR))
+#define MASKED(scores) OP(Add, scores, VARIABLE(SPELLED_MASK))
+#define ATTENTION(scores) \
+    OP(MatMul, OP_IF(Softmax, normalises_keys, scores), VARIABLE(SPELLED_VALUES))
 
 typedef struct {
-    const char *op;
+    const char *op; // NULL for attention, which no ONNX op computes in this form
     const Expr *expr;
     const char *approximate; // Gelu's attribute
 } Spelling;
@@ -86,6 +106,14 @@ static const Spelling spellings[] = {
     {"HardSwish", OP(Mul, X, OP(Div, RELU6_GATE, NUMBER(6))), NULL},
     {"LayerNormalization", LAYER_NORM(OP(Pow, CENTRED, NUMBER(2))), NULL},
     {"LayerNormalization", LAYER_NORM(OP(Mul, CENTRED, CENTRED)), NULL},
+    {NULL, ATTENTION(MASKED(SCORES_OVER)), NULL},
+    {NULL, ATTENTION(SCORES_OVER), NULL},
+    {NULL, ATTENTION(MASKED(SCORES_TIMES)), NULL},
+    {NULL, ATTENTION(SCORES_TIMES), NULL},
+    {NULL, ATTENTION(MASKED(SCORES_OF_SCALED)), NULL},
+    {NULL, ATTENTION(SCORES_OF_SCALED), NULL},
+    {NULL, ATTENTION(MASKED(SCORES)), NULL},
+    {NULL, ATTENTION(SCORES), NULL},
 };
 
 typedef struct {
@@ -109,14 +137,13 @@ static bool read_scalar(Match *match, int value, float *number) {
     return true;
 }
 
-static bool match_variable(Match *match, int variable, int value) {
+static bool match_variable(Match *match, const Expr *expr, int value) {
     const Tensor *constant = &match->model->values[value].constant;
+    int variable = expr->variable;
     float number = 0;
-    if (variable == EPSILON && !read_scalar(match, value, &number)) {
-        return false;
-    }
-    if ((variable == SCALE || variable == BIAS) &&
-        (constant->dtype != DTYPE_F32 || constant->shape.rank != 1)) {
+    if ((expr->kind == EXPR_SCALAR && !read_scalar(match, value, &number)) ||
+        (expr->kind == EXPR_VECTOR &&
+         (constant->dtype != DTYPE_F32 || constant->shape.rank != 1))) {
         return false;
     }
     if (match->variables[variable] == NO_VALUE) {
@@ -177,10 +204,10 @@ static bool match_value(Match *match, const Expr *expr, int value) {
     switch (expr->kind) {
     case EXPR_NUMBER:
         return read_scalar(match, value, &number) && is_about(number, expr->number);
-    case EXPR_VARIABLE:
-        return match_variable(match, expr->variable, value);
-    default:
+    case EXPR_OP:
         return match_node(match, expr, match->model->values[value].producer);
+    default:
+        return match_variable(match, expr, value);
     }
 }
 
@@ -214,14 +241,15 @@ static Pattern *build_pattern(const Match *match, const Spelling *spelling, Aren
         *attribute = (Attribute){"epsilon", ATTRIBUTE_FLOAT, 1,
                                  .floats = match->model->values[inputs[EPSILON]].constant.data};
     }
-    const Op *op = op_find(spelling->op, INT_MAX);
+    const Op *op = spelling->op ? op_find(spelling->op, INT_MAX) : &spelled_attention_op;
     // It borrows the id and the names of its first member, which stands for it in the trace.
     pattern->node = *pattern->members[0];
     pattern->node.op = op;
     pattern->node.op_type = op->name;
     pattern->node.opset = op->since;
     pattern->node.inputs = inputs;
-    pattern->node.input_count = inputs[BIAS] == NO_VALUE ? 1 : BIAS + 1;
+    pattern->node.input_count = op->max_inputs;
+    pattern->is_native = !spelling->op;
     pattern->node.outputs = pattern->members[pattern->member_count - 1]->outputs;
     pattern->node.attributes = attribute;
     pattern->node.attribute_count = attribute->name ? 1 : 0;
@@ -231,8 +259,12 @@ static Pattern *build_pattern(const Match *match, const Spelling *spelling, Aren
 Status pattern_ending_in(const Model *model, const int *uses, const Node *last, Arena *arena,
                          const Pattern **pattern, Error *err) {
     *pattern = NULL;
+    Match start = {.model = model};
+    for (int i = 0; i < VARIABLE_COUNT; i++) {
+        start.variables[i] = NO_VALUE;
+    }
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        Match match = {.model = model, .variables = {NO_VALUE, NO_VALUE, NO_VALUE, NO_VALUE}};
+        Match match = start;
         if (match_node(&match, spellings[i].expr, last) &&
             keeps_inner_values_inside(&match.found, uses)) {
             *pattern = build_pattern(&match, &spellings[i], arena);

@@ -1,4 +1,5 @@
-// Recognises operators that a model spells out in simpler ones: GELU, layer norm, SiLU, hard-swish.
+// Recognises operators that a model spells out in simpler ones: GELU, layer norm, SiLU, hard-swish
+// and attention.
 #ifndef OPGATE_PASSES_PATTERNS_H
 #define OPGATE_PASSES_PATTERNS_H
 
@@ -9,6 +10,7 @@ enum { MAX_PATTERN_NODES = 12 };
 typedef struct {
     Node node; // the one node that computes the same, for an f32 input 0 of at least `min_rank`
     int min_rank;
+    bool is_native; // oneDNN lacks it, and one native kernel is faster than oneDNN's several
     int member_count;
     const Node *members[MAX_PATTERN_NODES]; // in an order that can run
 } Pattern;

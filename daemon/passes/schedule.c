@@ -51,11 +51,13 @@ static bool is_usable(const Scheduler *scheduler, const Graph *graph, const Patt
     for (int i = 0; i < pattern->member_count; i++) {
         const Node *member = pattern->members[i];
         if (is_allowed(scheduler, member) != allowed || scheduler->claimed[member->id] ||
-            scheduler->home[member->outputs[0]] != graph->id) {
+            scheduler->home[member->outputs[0]] != graph->id ||
+            (allowed && pattern->is_native && policy_prefers_onednn(scheduler->policy, member))) {
             return false;
         }
     }
-    return !allowed || policy_judge_op(scheduler->policy, pattern->node.op_type) == REASON_NONE;
+    return !allowed || pattern->is_native ||
+           policy_judge_op(scheduler->policy, pattern->node.op_type) == REASON_NONE;
 }
 
 static Status make_task(Scheduler *scheduler, const Graph *graph, const Node *node, Task *task) {

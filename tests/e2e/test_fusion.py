@@ -63,6 +63,26 @@ def spelled_gelu(half=0.5):
     return make_model(nodes, feeds, ["y"], constants), feeds
 
 
+def spelled_attention(scaling="Div", mask=(2, 1, 1, 7), axis=-1, key_heads=3):
+    nodes = [named("Transpose", [name], f"{name}t", perm=[0, 2, 1, 3]) for name in "qv"]
+    nodes += [named("Transpose", ["k"], "kt", perm=[0, 2, 3, 1])]
+    if scaling == "before":
+        nodes += [named("Mul", [name, "size"], f"{name}s") for name in ("qt", "kt")]
+        nodes += [named("MatMul", ["qts", "kts"], "scores")]
+    else:
+        nodes += [named("MatMul", ["qt", "kt"], "scores")]
+        nodes += [named(scaling, ["scores", "size"], "scaled")] if scaling else []
+    nodes += [named("Add", [nodes[-1].name, "mask"], "masked")] if mask else []
+    nodes += [
+        named("Softmax", [nodes[-1].name], "weights", axis=axis),
+        named("MatMul", ["weights", "vt"], "mixed"),
+        named("Transpose", ["mixed"], "y", perm=[0, 2, 1, 3]),
+    ]
+    feeds = {"q": random(2, 5, 3, 9), "k": random(2, 7, key_heads, 9), "v": random(2, 7, 3, 4)}
+    feeds |= {"mask": random(*mask)} if mask else {}
+    return make_model(nodes, feeds, ["y"], scalars(size=0.7)), feeds
+
+
 def hosts(entries):
     return {name: entry["fused_into"] for name, entry in entries.items() if "fused_into" in entry}
 
@@ -151,6 +171,34 @@ def test_spelled_gelu_joins_the_product(witness, block, runs):
 def test_a_near_miss_is_computed_as_written(both, case):
     both.check(*case)
     assert not {"erf", "deviation"} & set(hosts(both.traced_nodes(case[1])))
+
+
+@pytest.mark.parametrize("scaling", ["Div", "Mul", "before", None])
+@pytest.mark.parametrize("mask", [(2, 1, 1, 7), (5, 7), None])
+def test_spelled_attention_is_one_native_kernel(both, scaling, mask):
+    model, feeds = spelled_attention(scaling, mask)
+    both.check(model, feeds)
+    entries = both.traced_nodes(feeds)
+    assert sum("impl" in entry for entry in entries.values()) == 1
+    assert {entries[name]["reason"] for name in ("scores", "weights", "mixed")} == {"native_faster"}
+
+
+@pytest.mark.parametrize(
+    ("options", "block"),
+    [
+        ({}, {"prefer": ["Softmax"]}),
+        ({}, {"nodes_off": ["scaled"]}),
+        ({"axis": 2}, {}),
+        ({"key_heads": 1}, {}),
+        ({"mask": (4, 1, 1, 1, 7)}, {}),
+    ],
+)
+def test_attention_that_is_not_fused_runs_on_onednn(both, options, block):
+    model, feeds = spelled_attention(**options)
+    del model.graph.node[-1]
+    model.graph.output[0].name = "mixed"
+    both.check(model, feeds, onednn=block)
+    assert both.traced_nodes(feeds)["scores"]["backend"] == "onednn"
 
 
 def test_a_result_with_two_readers_is_kept(both):

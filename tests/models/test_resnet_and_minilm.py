@@ -67,10 +67,11 @@ def test_resnet_runs_fused_and_channels_last(both):
     assert sum(entry["op"] == "Reorder" for entry in nodes) <= 1
 
 
-def test_minilm_runs_layer_norm_and_gelu_as_one_kernel_each(both):
+def test_minilm_runs_its_patterns_as_one_kernel_each(both):
     both.load(zoo.minilm())
     nodes = both.traced_nodes(samples.bert_inputs(SENTENCES)).values()
-    assert all(entry["backend"] == "onednn" for entry in nodes if entry["op"] == "MatMul")
+    products = [entry.get("reason", "onednn") for entry in nodes if entry["op"] == "MatMul"]
+    assert sorted(products) == ["native_faster"] * 12 + ["onednn"] * 36
     spelled_out = [entry for entry in nodes if entry["op"] in ("Erf", "Pow", "Sqrt")]
     assert len(spelled_out) == 6 + 13 + 13
     assert all("fused_into" in entry for entry in spelled_out)
