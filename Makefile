@@ -173,7 +173,7 @@ $(BUILD)/tests/bench/fma_peak: tests/bench/fma_peak.c $(OBJECTS)
 	$(CC) -O2 -ffp-contract=fast $(DAEMON_FLAGS) -o $@ $^ $(DAEMON_LIBS)
 
 bench:
-	@$(SETUP) install build test
+	@$(SETUP) install build test bench
 	@$(PYTHON) -m pip install --quiet --no-deps --requirement tests/bench/requirements.txt
 	@$(MAKE) $(PARALLEL) all $(BUILD)/tests/bench/fma_peak
 	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)

@@ -2,7 +2,7 @@
 # Finds and installs what the Makefile needs. Nothing that is already there is touched.
 #
 #   deps.sh check              fail, naming them, if things needed to build are missing
-#   deps.sh install GROUP...   install what is missing for build, test or lint
+#   deps.sh install GROUP...   install what is missing for build, test, bench or lint
 #   deps.sh onednn-prefix      print the folder of the oneDNN to use; nothing for the system's
 set -euo pipefail
 
@@ -25,6 +25,7 @@ build libcjson-dev        cjson/cJSON.h
 build libxxhash-dev       xxhash.h
 test  libcmocka-dev       cmocka.h
 test  python3             python3
+bench nghttp2-client      h2load
 lint  clang-format        clang-format
 lint  clang-tidy          clang-tidy
 lint  shellcheck          shellcheck

@@ -4,8 +4,9 @@ import contextlib
 import statistics
 import subprocess
 
+from bench import chart
 from bench.contenders import CONTENDERS
-from bench.pairing import print_table, ratio, take_turns
+from bench.pairing import print_table, print_verdicts, ratio, take_turns
 from bench.workloads import workload
 from support.daemon import BUILD
 
@@ -34,21 +35,37 @@ def measure(load, threads, rounds):
         return take_turns({name: burst(c, load) for name, c in contenders.items()}, rounds)
 
 
+def judge(leads, natives):
+    targets = [
+        ("Against the faster peer, lowest", min(leads), 1),
+        ("Against the faster peer, geometric mean", statistics.geometric_mean(leads), 1.1),
+        ("oneDNN off against onnxruntime, lowest", min(natives), 0.6),
+    ]
+    rows = [[name, f"{got:.2f}", f"at least {least}", got >= least] for name, got, least in targets]
+    print_verdicts("Model time over all models", rows)
+
+
 def run(options):
+    """Each engine in turn repeats one request for 0.15 s, and its median time counts.
+
+    The peers are called in this process. opgate's time is its trace's `run_us`.
+    """
     peak = peak_flops()
-    rows, leads = [], []
+    rows, natives = [], []
+    leads = {threads: {} for threads in options.threads}
     for threads in options.threads:
         for load in map(workload, options.models):
             times = measure(load, threads, options.rounds)
             ours = statistics.median(times["opgate"])
             against = [ratio(times[peer], times["opgate"]) for peer in PEERS]
-            leads.append(min(r.median for r in against))
+            leads[threads][load.name] = against
             share = f"{load.flops / ours / peak / threads:.0%}"
             native = ratio(times["onnxruntime"], times["opgate, oneDNN off"])
+            natives.append(native.median)
             rows.append([load.name, threads, f"{ours * 1e3:.2f}", share, *against, native])
     header = ["Model", "Threads", "ms", "Of peak", *(f"vs {peer}" for peer in PEERS)]
     print_table("Model time", [*header, "oneDNN off vs onnxruntime"], rows)
-    print(
-        f"\nAgainst the faster peer: geometric mean {statistics.geometric_mean(leads):.2f}, "
-        f"lowest {min(leads):.2f}. Peak: {peak / 1e9:.0f} GFLOP/s a core."
-    )
+    print(f"\nPeak: {peak / 1e9:.0f} GFLOP/s a core.")
+    judge([min(r.median for r in row) for by in leads.values() for row in by.values()], natives)
+    if options.chart:
+        options.chart.write_text(chart.svg(PEERS, leads))

@@ -20,24 +20,38 @@ def take_turns(measures, rounds):
 
 
 @dataclass
-class Ratio:
-    """The median of the rounds' ratios, and their quartiles."""
+class Spread:
+    """The median of the rounds' figures, and their quartiles."""
 
-    median: float
     low: float
+    median: float
     high: float
+    digits: int
 
     def __str__(self):
-        return f"{self.median:.2f} ({self.low:.2f}-{self.high:.2f})"
+        form = f",.{self.digits}f"
+        return f"{self.median:{form}} ({self.low:{form}}-{self.high:{form}})"
 
 
-def ratio(numerators, denominators):
-    ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
-    low, median, high = statistics.quantiles(ratios, method="inclusive")
-    return Ratio(median, low, high)
+def spread(values, scale=1, digits=2):
+    return Spread(*statistics.quantiles([v * scale for v in values], method="inclusive"), digits)
+
+
+def ratio(numerators, denominators, digits=2):
+    return spread([a / b for a, b in zip(numerators, denominators, strict=True)], digits=digits)
 
 
 def print_table(title, header, rows):
     """As Markdown, ready for the docs."""
     lines = [header, ["---"] * len(header), *rows]
     print(f"\n### {title}\n", *("| " + " | ".join(map(str, r)) + " |" for r in lines), sep="\n")
+
+
+def yes_or_no(met):
+    return "yes" if met else "**no**"
+
+
+def print_verdicts(title, rows):
+    """Each row is a name and a figure, then a target and whether it is met if it has one."""
+    cells = [[*row[:3], yes_or_no(row[3])] if row[2:] else [*row, "", ""] for row in rows]
+    print_table(title, ["Measure", "Measured", "Target", "Met"], cells)

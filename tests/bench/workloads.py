@@ -89,3 +89,10 @@ RECIPES = {
 @functools.cache
 def workload(name):
     return Workload(name, *RECIPES[name]())
+
+
+def tiny():
+    """Next to no arithmetic, so that only serving is timed."""
+    feeds = {"x": random(1, 16)}
+    model = make_model([node("Add", ["x", "b"], ["y"])], feeds, ["y"], {"b": random(16)})
+    return Workload("tiny", zoo.cached("tiny", lambda path: onnx.save(model, path)), feeds)
