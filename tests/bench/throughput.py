@@ -34,7 +34,7 @@ def race(load, baselines, options, connections, streams):
     with contextlib.ExitStack() as stack:
 
         def start(server):
-            address = stack.enter_context(server(load.path, max(options.threads)))
+            address = stack.enter_context(server(load, max(options.threads)))
             return sized_burst(stack.enter_context(calling(address, load)), connections, streams)
 
         measures = {name: start(server) for name, server in baselines.items()}
@@ -55,9 +55,10 @@ def tails(bursts):
 def run(options):
     """Throughput and p99 with 16 callers, each on its own connection and never pausing.
 
-    The baselines are onnxruntime behind grpcio, arranged in two ways, and behind MLServer. One
-    trial picks the fastest for each model, and that one then takes turns with opgate. p99 is
-    taken for each burst; a slow model's burst is so short that this is its slowest request.
+    The baselines are onnxruntime behind grpcio, arranged in two ways, behind MLServer, and in
+    Triton's Python back end. One trial picks the fastest for each model, and that one then takes
+    turns with opgate. p99 is taken for each burst; a slow model's burst is so short that this is
+    its slowest request.
     """
     rows, trials = [], []
     for load in map(workload, options.models):
