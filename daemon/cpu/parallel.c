@@ -3,6 +3,8 @@
 #include "base/checked.h"
 
 #include <omp.h>
+#include <sched.h>
+#include <stdatomic.h>
 
 // Element operations that outweigh waking a team.
 enum { WORK_WORTH_A_THREAD = 16384 };
@@ -17,6 +19,40 @@ int parallel_width(void) {
 
 void parallel_release_team(void) {
     omp_pause_resource_all(omp_pause_soft);
+}
+
+// False if another thread of the team is on that CPU already.
+static bool claim_cpu(atomic_bool *claimed, int cpu) {
+    return cpu < 0 || cpu >= CPU_SETSIZE || !atomic_exchange(&claimed[cpu], true);
+}
+
+static void move_to_free_cpu(atomic_bool *claimed) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        return;
+    }
+    cpu_set_t unclaimed = allowed;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (atomic_load(&claimed[cpu])) {
+            CPU_CLR(cpu, &unclaimed);
+        }
+    }
+    if (CPU_COUNT(&unclaimed) && sched_setaffinity(0, sizeof unclaimed, &unclaimed) == 0) {
+        claim_cpu(claimed, sched_getcpu());
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    }
+}
+
+void parallel_spread_team(void) {
+    if (parallel_width() == 1) {
+        return;
+    }
+    atomic_bool claimed[CPU_SETSIZE] = {0};
+    claim_cpu(claimed, sched_getcpu());
+#pragma omp parallel
+    if (omp_get_thread_num() > 0 && !claim_cpu(claimed, sched_getcpu())) {
+        move_to_free_cpu(claimed);
+    }
 }
 
 void parallel_for(int64_t count, int64_t grain, ParallelBody body, void *context) {

@@ -15,6 +15,11 @@ int parallel_width(void);
 // CPUs, libgomp lets every team spin less, which slows the one that serves.
 void parallel_release_team(void);
 
+// Wakes the calling thread's team, and moves any thread that shares a CPU with another to a free
+// one. Threads that spin for each other on one CPU run many times slower, and the scheduler can
+// leave them so for long. Nothing stays pinned, so other processes are not in the way.
+void parallel_spread_team(void);
+
 // Splits [0, count) into at most one contiguous range a thread, of about `grain` items or more.
 // The split depends only on the arguments and the width, so results repeat bit for bit.
 void parallel_for(int64_t count, int64_t grain, ParallelBody body, void *context);

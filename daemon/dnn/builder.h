@@ -56,6 +56,10 @@ MUST_USE Status dnn_describe_plain(DnnBuild *build, const Shape *shape, dnnl_mem
 MUST_USE Status dnn_describe_strided(DnnBuild *build, DType dtype, const Shape *shape,
                                      const int64_t *strides, dnnl_memory_desc_t *desc);
 
+// Of f32, in one of oneDNN's named layouts.
+MUST_USE Status dnn_describe_tagged(DnnBuild *build, const Shape *shape, dnnl_format_tag_t tag,
+                                    dnnl_memory_desc_t *desc);
+
 // The attributes that every primitive needs (user scratchpad), with the epilogue's post-ops if
 // `epilogue` is not NULL. `inputs` are the kernel's, with each operand at the output's rank.
 MUST_USE Status dnn_attr(DnnBuild *build, const Epilogue *epilogue, const Tensor *inputs,

@@ -39,6 +39,13 @@ Status dnn_describe_strided(DnnBuild *build, DType dtype, const Shape *shape,
     return keep(build, destroy_desc, *desc);
 }
 
+Status dnn_describe_tagged(DnnBuild *build, const Shape *shape, dnnl_format_tag_t tag,
+                           dnnl_memory_desc_t *desc) {
+    TRY(dnn_check(dnnl_memory_desc_create_with_tag(desc, shape->rank, shape->dims, dnnl_f32, tag),
+                  "describe a tensor", build->err));
+    return keep(build, destroy_desc, *desc);
+}
+
 Status dnn_describe(DnnBuild *build, const Tensor *tensor, dnnl_memory_desc_t *desc) {
     int64_t strides[MAX_RANK] = {0};
     layout_strides(&tensor->layout, &tensor->shape, strides);

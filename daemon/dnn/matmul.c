@@ -102,12 +102,13 @@ static Status bind_known_weights(DnnBuild *build, const Problem *problem, const 
     return dnn_bind_weights(build, DNNL_ARG_WEIGHTS, &weights);
 }
 
-// `known_b` is B's data if it is to be packed.
-static Status add_product(DnnBuild *build, const Problem *problem, const float *known_b) {
+// `known_b` is B's data if it is to be packed, and `packing` the layout to ask for.
+static Status add_product(DnnBuild *build, const Problem *problem, const float *known_b,
+                          dnnl_format_tag_t packing) {
     const Shape *shape = &problem->result;
     dnnl_memory_desc_t a = NULL;
     dnnl_memory_desc_t b = NULL;
-    dnnl_memory_desc_t any_b = NULL;
+    dnnl_memory_desc_t packed_b = NULL;
     dnnl_memory_desc_t bias = NULL;
     dnnl_memory_desc_t result = NULL;
     dnnl_primitive_attr_t attr = NULL;
@@ -116,15 +117,15 @@ static Status add_product(DnnBuild *build, const Problem *problem, const float *
     TRY(dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = *shape}, &result));
     TRY(dnn_attr(build, &problem->epilogue, problem->operands, &attr));
     if (known_b) {
-        TRY(dnn_describe_strided(build, DTYPE_F32, &problem->b.shape, NULL, &any_b));
+        TRY(dnn_describe_tagged(build, &problem->b.shape, packing, &packed_b));
     }
     if (problem->epilogue.shift) {
         Shape row = shape_with_rank(&SHAPE(shape->dims[shape->rank - 1]), shape->rank);
         TRY(dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = row}, &bias));
     }
     dnnl_primitive_desc_t pd = NULL;
-    dnnl_status_t made = dnnl_matmul_primitive_desc_create(&pd, dnn_engine(), a,
-                                                           known_b ? any_b : b, bias, result, attr);
+    dnnl_status_t made = dnnl_matmul_primitive_desc_create(
+        &pd, dnn_engine(), a, known_b ? packed_b : b, bias, result, attr);
     TRY(dnn_add_stage(build, made, pd));
     dnn_bind(build, DNNL_ARG_SRC, dnn_input(A));
     dnn_bind(build, DNNL_ARG_DST, dnn_output(0));
@@ -165,5 +166,16 @@ Status dnn_matmul(DnnBuild *build, const Product *product, const Tensor *inputs,
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }
-    return add_product(build, &problem, packs ? inputs[B].data : NULL);
+    // For AVX2 oneDNN picks panels of 64 columns, four times what its tiles read at once. Panels
+    // of 16 stay in the first-level cache, and measure 13% to 25% faster.
+    if (packs &&
+        (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) != dnnl_cpu_isa_avx512_core) {
+        DnnBuild narrow = *build;
+        TRY(add_product(&narrow, &problem, inputs[B].data, dnnl_BA16a16b));
+        if (!narrow.declined) {
+            *build = narrow;
+            return STATUS_OK;
+        }
+    }
+    return add_product(build, &problem, packs ? inputs[B].data : NULL, dnnl_format_tag_any);
 }

@@ -5,13 +5,18 @@
 
 // oneDNN does not report what a primitive takes, so plans are weighed by their tasks. The cache
 // holds as much as this many plans of the whole model.
-enum { WHOLE_PLANS = 128, TASKS_FOR_A_PLAN = 4, MAX_PLANS = 2048 };
+enum { WHOLE_PLANS = 320, TASKS_FOR_A_PLAN = 4, MAX_PLANS = 2048 };
+
+typedef struct {
+    Plan *plan;
+    bool has_served;
+} Entry;
 
 struct PlanCache {
     pthread_mutex_t lock;
     int64_t weight_left;
     int count;
-    Plan *plans[MAX_PLANS + 1];
+    Entry entries[MAX_PLANS + 1];
 };
 
 static int64_t weight_of(int task_count) {
@@ -21,7 +26,7 @@ static int64_t weight_of(int task_count) {
 static void release_all(void *handle) {
     PlanCache *cache = handle;
     for (int i = 0; i < cache->count; i++) {
-        plan_release(cache->plans[i]);
+        plan_release(cache->entries[i].plan);
     }
 }
 
@@ -35,33 +40,44 @@ PlanCache *plan_cache_create(Arena *arena, int task_count) {
     return cache;
 }
 
-// Puts `plan` first, over the first `count` plans, which move down.
-static void put_first(PlanCache *cache, Plan *plan, int count) {
-    memmove((void *)(cache->plans + 1), (void *)cache->plans, (size_t)count * sizeof(Plan *));
-    cache->plans[0] = plan;
+// Puts `entry` first, over the first `count` entries, which move down.
+static void put_first(PlanCache *cache, Entry entry, int count) {
+    memmove(cache->entries + 1, cache->entries, (size_t)count * sizeof entry);
+    cache->entries[0] = entry;
 }
 
-Plan *plan_cache_find(PlanCache *cache, const PlanKey *key) {
+static void drop(PlanCache *cache, int place) {
+    Plan *plan = cache->entries[place].plan;
+    memmove(cache->entries + place, cache->entries + place + 1,
+            (size_t)(--cache->count - place) * sizeof(Entry));
+    cache->weight_left += weight_of(plan->task_count);
+    plan_release(plan);
+}
+
+Plan *plan_cache_find(PlanCache *cache, const PlanKey *key, bool to_serve) {
     Plan *found = NULL;
     pthread_mutex_lock(&cache->lock);
     for (int i = 0; !found && i < cache->count; i++) {
-        if (plan_fits(cache->plans[i], key)) {
-            found = plan_retain(cache->plans[i]);
-            put_first(cache, found, i);
+        if (plan_fits(cache->entries[i].plan, key)) {
+            found = plan_retain(cache->entries[i].plan);
+            put_first(cache, (Entry){found, cache->entries[i].has_served || to_serve}, i);
         }
     }
     pthread_mutex_unlock(&cache->lock);
     return found;
 }
 
-void plan_cache_add(PlanCache *cache, Plan *plan) {
+void plan_cache_add(PlanCache *cache, Plan *plan, bool to_serve) {
     pthread_mutex_lock(&cache->lock);
-    put_first(cache, plan_retain(plan), cache->count++);
+    for (int i = cache->count - 1; to_serve && i >= 0; i--) {
+        if (!cache->entries[i].has_served && cache->entries[i].plan->first == plan->first) {
+            drop(cache, i);
+        }
+    }
+    put_first(cache, (Entry){plan_retain(plan), to_serve}, cache->count++);
     cache->weight_left -= weight_of(plan->task_count);
     while (cache->count > MAX_PLANS || (cache->weight_left < 0 && cache->count > 1)) {
-        Plan *oldest = cache->plans[--cache->count];
-        cache->weight_left += weight_of(oldest->task_count);
-        plan_release(oldest);
+        drop(cache, cache->count - 1);
     }
     pthread_mutex_unlock(&cache->lock);
 }

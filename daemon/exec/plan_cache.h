@@ -9,10 +9,12 @@ typedef struct PlanCache PlanCache;
 // For a program of `task_count` tasks in all. It lasts as long as `arena`. NULL without memory.
 PlanCache *plan_cache_create(Arena *arena, int task_count);
 
-// A reference to a plan that fits, or NULL.
-Plan *plan_cache_find(PlanCache *cache, const PlanKey *key);
+// A reference to a plan that fits, or NULL. `to_serve` is false for a warm-up or an explanation.
+Plan *plan_cache_find(PlanCache *cache, const PlanKey *key, bool to_serve);
 
-// Takes a reference of its own, and drops the plans that have gone unused longest.
-void plan_cache_add(PlanCache *cache, Plan *plan);
+// Takes a reference of its own, and drops the plans that have gone unused longest. A plan made to
+// serve also drops those of its segment that never have: their shapes were a wrong guess, and they
+// may hold weights in layouts that nothing else needs.
+void plan_cache_add(PlanCache *cache, Plan *plan, bool to_serve);
 
 #endif

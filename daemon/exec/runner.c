@@ -109,10 +109,11 @@ static Status find_plan(Runner *runner, const TaskList *tasks, int first, Plan *
     Program *program = runner->program;
     PlanKey key = {&tasks->tasks[first], runner->request->threads, atomic_load(&program->fallbacks),
                    runner->frame};
-    *plan = plan_cache_find(program->plans, &key);
+    bool to_serve = !runner->request->plan_only;
+    *plan = plan_cache_find(program->plans, &key, to_serve);
     if (!*plan) {
         TRY(plan_build(program, tasks, &key, plan, err));
-        plan_cache_add(program->plans, *plan);
+        plan_cache_add(program->plans, *plan, to_serve);
     }
     return STATUS_OK;
 }
@@ -220,6 +221,7 @@ Status runner_run(Runner *runner, Program *program, const RunRequest *request, E
     runner->program = program;
     runner->request = request;
     parallel_set_width(request->threads);
+    parallel_spread_team();
     Status status = STATUS_OK;
     // Inputs are never written, so a request can start again. Each time one more node is native.
     do {

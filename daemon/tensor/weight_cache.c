@@ -1,6 +1,6 @@
 #include "tensor/weight_cache.h"
 
-#include "base/checked.h"
+#include "base/huge_pool.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -14,12 +14,13 @@ typedef struct Entry {
     const void *source;
     uint64_t recipe;
     size_t bytes;
-    void *packed;
+    HugeBlock packed;
     int holders;
 } Entry;
 
 struct WeightCache {
     pthread_mutex_t lock;
+    HugePool memory;
     Entry *buckets[BUCKET_COUNT];
 };
 
@@ -27,11 +28,16 @@ uint64_t weight_recipe(uint64_t recipe, const void *data, size_t bytes) {
     return XXH3_64bits_withSeed(data, bytes, recipe);
 }
 
+static void close_pool(void *pool) {
+    huge_pool_close(pool);
+}
+
 WeightCache *weight_cache_create(Arena *arena) {
     WeightCache *cache = ARENA_NEW(arena, WeightCache);
-    if (cache) {
-        cache->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (!cache || !arena_defer(arena, close_pool, &cache->memory)) {
+        return NULL;
     }
+    cache->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return cache;
 }
 
@@ -48,7 +54,7 @@ static Entry **find(WeightCache *cache, const Entry *key) {
 
 static void entry_free(Entry *entry) {
     if (entry) {
-        free(entry->packed);
+        huge_block_free(&entry->packed);
         free(entry);
     }
 }
@@ -88,9 +94,11 @@ static Status pack(const Entry *key, const WeightRequest *request, Entry **packe
         return FAIL_NO_MEMORY(err);
     }
     *entry = *key;
-    Status status = posix_memalign(&entry->packed, BUFFER_ALIGNMENT, key->bytes + !key->bytes) == 0
-                        ? request->pack(request->context, entry->packed, err)
-                        : FAIL_NO_MEMORY(err);
+    pthread_mutex_lock(&key->cache->lock);
+    entry->packed = huge_pool_take(&key->cache->memory, key->bytes);
+    pthread_mutex_unlock(&key->cache->lock);
+    Status status = entry->packed.data ? request->pack(request->context, entry->packed.data, err)
+                                       : FAIL_NO_MEMORY(err);
     if (status != STATUS_OK) {
         entry_free(entry);
         return status;
@@ -115,6 +123,6 @@ Status weight_cache_get(WeightCache *cache, Arena *holder, const WeightRequest *
             entry_free(fresh);
         }
     }
-    *packed = entry->packed;
+    *packed = entry->packed.data;
     return arena_defer(holder, entry_release, entry) ? STATUS_OK : FAIL_NO_MEMORY(err);
 }
