@@ -2,7 +2,7 @@
 # Finds and installs what the Makefile needs. Nothing that is already there is touched.
 #
 #   deps.sh check              fail, naming them, if things needed to build are missing
-#   deps.sh install GROUP...   install what is missing for build, test, bench or lint
+#   deps.sh install GROUP...   install what is missing for build, test, monitoring, bench or lint
 #   deps.sh onednn-prefix      print the folder of the oneDNN to use; nothing for the system's
 set -euo pipefail
 
@@ -12,23 +12,25 @@ here=$(dirname "$0")
 
 # Each row: the group, the Debian package, and the command or header by which it is known.
 PACKAGES='
-build gcc                 gcc
-build libc6-dev           stdio.h
-build libuv1-dev          uv.h
-build libnghttp2-dev      nghttp2/nghttp2.h
-build libprotobuf-c-dev   protobuf-c/protobuf-c.h
-build protobuf-c-compiler protoc-gen-c
-build protobuf-compiler   protoc
-build nanopb              protoc-gen-nanopb
-build libnanopb-dev       pb.h
-build libcjson-dev        cjson/cJSON.h
-build libxxhash-dev       xxhash.h
-test  libcmocka-dev       cmocka.h
-test  python3             python3
-bench nghttp2-client      h2load
-lint  clang-format        clang-format
-lint  clang-tidy          clang-tidy
-lint  shellcheck          shellcheck
+build      gcc                     gcc
+build      libc6-dev               stdio.h
+build      libuv1-dev              uv.h
+build      libnghttp2-dev          nghttp2/nghttp2.h
+build      libprotobuf-c-dev       protobuf-c/protobuf-c.h
+build      protobuf-c-compiler     protoc-gen-c
+build      protobuf-compiler       protoc
+build      nanopb                  protoc-gen-nanopb
+build      libnanopb-dev           pb.h
+build      libcjson-dev            cjson/cJSON.h
+build      libxxhash-dev           xxhash.h
+test       libcmocka-dev           cmocka.h
+test       python3                 python3
+test       curl                    curl
+monitoring chromium-headless-shell chromium-headless-shell
+bench      nghttp2-client          h2load
+lint       clang-format            clang-format
+lint       clang-tidy              clang-tidy
+lint       shellcheck              shellcheck
 '
 
 say() {
@@ -98,10 +100,11 @@ make_venv() {
     python3 -m venv "$1"
 }
 
+# $1 is a list of requirements under tests/.
 install_python_packages() {
-    local requirements=$here/../tests/requirements.txt installed=$DEPS/venv/requirements.txt
+    local requirements=$here/../tests/$1 installed=$DEPS/venv/${1//\//-}
     cmp -s "$requirements" "$installed" && return
-    say "Installing the tests' Python packages into $DEPS/venv"
+    say "Installing the Python packages of tests/$1 into $DEPS/venv"
     [[ -x $DEPS/venv/bin/pip ]] || make_venv "$DEPS/venv"
     "$DEPS/venv/bin/python" -m pip install --quiet --requirement "$requirements"
     cp "$requirements" "$installed"
@@ -109,10 +112,13 @@ install_python_packages() {
 
 # shellcheck source=packaging/onednn.sh
 source "$here/onednn.sh"
+# shellcheck source=packaging/unpacked.sh
+source "$here/unpacked.sh"
 
 check() {
     local missing
     missing=$(missing_packages build)
+    have_llhttp || missing+='libllhttp-dev (on Debian 12, the C sources in node-llhttp)'
     [[ -z $missing ]] || say "Missing packages, by their Debian names: $missing"
     if ! find_onednn >/dev/null; then
         say "Missing: $ONEDNN_NEEDED${ONEDNN_PREFIX:+, in $ONEDNN_PREFIX}"
@@ -128,7 +134,12 @@ install() {
     # Without a compiler every header looks missing, which is harmless: apt skips what it has.
     ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
     [[ " $* " != *" build "* ]] || find_onednn >/dev/null || install_onednn
-    [[ " $* " != *" test "* ]] || install_python_packages
+    [[ " $* " != *" build "* ]] || have_llhttp || install_llhttp
+    [[ " $* " != *" test "* ]] || install_python_packages requirements.txt
+    if [[ " $* " == *" monitoring "* ]]; then
+        have_prometheus || install_prometheus
+        install_python_packages monitoring/requirements.txt
+    fi
 }
 
 case ${1:-} in
