@@ -25,10 +25,11 @@ all: $(BUILD)/opgated client
 # Empty for the system's oneDNN.
 ONEDNN := $(shell $(SETUP) onednn-prefix)
 ONEDNN_IN_PREFIX := $(ONEDNN)/lib/libdnnl.so -Wl,-rpath,$(ONEDNN)/lib
-DAEMON_FLAGS := $(LANGUAGE) -fopenmp -Idaemon -isystem $(BUILD)/gen \
+# $(DEPS)/llhttp exists only where the system has no llhttp.
+DAEMON_FLAGS := $(LANGUAGE) -fopenmp -Idaemon -isystem $(BUILD)/gen -isystem $(DEPS)/llhttp/include \
 	$(if $(ONEDNN),-isystem $(ONEDNN)/include)
 DAEMON_LIBS := -fopenmp $(if $(ONEDNN),$(ONEDNN_IN_PREFIX),-ldnnl) \
-	-luv -lnghttp2 -lprotobuf-c -lcjson -lxxhash -lm
+	-luv -lnghttp2 -L$(DEPS)/llhttp/lib -lllhttp -lprotobuf-c -lcjson -lxxhash -lm
 
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
@@ -43,6 +44,9 @@ $(BUILD)/opgated: $(BUILD)/daemon/main.o $(OBJECTS)
 # The kernels rely on the vectoriser, and on a*b+c becoming one instruction.
 $(BUILD)/daemon/native/%.o: KERNEL_FLAGS := $(if $(SANITIZE),,-O3) -ffp-contract=fast \
 	-fno-math-errno -fno-trapping-math
+
+# The assembler embeds the status page's files, so the compiler does not list them.
+$(BUILD)/daemon/api/page_files.o: $(wildcard daemon/api/page/*)
 
 $(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
