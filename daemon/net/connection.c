@@ -12,6 +12,7 @@ enum {
     FULL_BYTES = 1 << 20,
     SMALLEST_LOAN = 2048, // less is cheaper to copy than to gather
     LINGER_MS = 500,
+    LONGEST_LINGER_MS = 30000,
     KEEPALIVE_SECONDS = 60,
 };
 
@@ -46,6 +47,8 @@ struct Connection {
     const Protocol *protocol;
     void *session;
     Batch batch;
+    int lingered_ms;
+    bool input_ended;
     bool writing;
     bool finishing;
     bool closing;
@@ -92,6 +95,21 @@ void connection_abort(Connection *connection) {
 
 void connection_finish(Connection *connection) {
     connection->finishing = true;
+    // Unread input would turn the close into a reset.
+    connection_hold_input(connection, false);
+}
+
+bool connection_peer(const Connection *connection, Peer *peer) {
+    int descriptor = -1;
+    struct ucred credentials;
+    socklen_t size = sizeof credentials;
+    if (connection->socket.handle.type != UV_NAMED_PIPE ||
+        uv_fileno(&connection->socket.handle, &descriptor) != 0 ||
+        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
+        return false;
+    }
+    *peer = (Peer){credentials.uid, credentials.pid};
+    return true;
 }
 
 static void on_linger(uv_timer_t *timer) {
@@ -99,9 +117,10 @@ static void on_linger(uv_timer_t *timer) {
     int descriptor = -1;
     int unsent = 0;
     uv_fileno(&connection->socket.handle, &descriptor);
+    connection->lingered_ms += LINGER_MS;
     // What is written to a Unix socket is with the peer already.
     if (connection->socket.handle.type != UV_TCP || ioctl(descriptor, SIOCOUTQ, &unsent) != 0 ||
-        unsent == 0) {
+        unsent == 0 || connection->lingered_ms >= LONGEST_LINGER_MS) {
         connection_abort(connection);
     }
 }
@@ -169,7 +188,9 @@ static void on_alarm(uv_timer_t *timer) {
 }
 
 void connection_set_alarm(Connection *connection, uint64_t milliseconds) {
-    uv_timer_start(&connection->timer, on_alarm, milliseconds, 0);
+    if (!connection->closing && !connection->finishing) {
+        uv_timer_start(&connection->timer, on_alarm, milliseconds, 0);
+    }
 }
 
 bool connection_is_full(const Connection *connection) {
@@ -207,12 +228,27 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
     Connection *connection = stream->data;
-    if (size < 0) {
+    if (size == UV_EOF && connection->protocol->input_ended && !connection->finishing) {
+        connection->input_ended = true;
+        connection->protocol->input_ended(connection->session);
+        connection_wake(connection);
+    } else if (size < 0) {
         connection_abort(connection);
     } else if (size > 0 && !connection->finishing) {
         connection->protocol->receive(connection->session, (const uint8_t *)buffer->base,
                                       (size_t)size);
         connection_wake(connection);
+    }
+}
+
+void connection_hold_input(Connection *connection, bool held) {
+    if (connection->closing || connection->input_ended) {
+        return;
+    }
+    if (held) {
+        uv_read_stop(&connection->socket.stream);
+    } else {
+        uv_read_start(&connection->socket.stream, on_allocate, on_read); // fine if it is reading
     }
 }
 

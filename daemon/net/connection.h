@@ -16,6 +16,8 @@ typedef struct {
     // Returns the session that the others get, or NULL to hang up.
     void *(*open)(const void *context, Connection *connection);
     void (*receive)(void *session, const uint8_t *bytes, size_t size);
+    // The peer has stopped sending, and may still read. If this is NULL, the connection is closed.
+    void (*input_ended)(void *session);
     // The one place to write from. It is called only while no earlier output is waiting for the
     // peer: after input, after output has gone, and after connection_wake.
     void (*produce)(void *session);
@@ -38,6 +40,17 @@ void connections_accept(ConnectionSet *set, uv_stream_t *listener, const Protoco
                         const void *context);
 void connections_drain(ConnectionSet *set);
 void connections_abort(ConnectionSet *set);
+
+typedef struct {
+    uid_t uid;
+    pid_t pid; // 0 if the process is in a namespace that this one cannot see
+} Peer;
+
+// Who connected, as the kernel tells it. False for TCP.
+bool connection_peer(const Connection *connection, Peer *peer);
+
+// While input is held it waits in the socket, which in time stops the peer from sending.
+void connection_hold_input(Connection *connection, bool held);
 
 // Has `produce` called before the loop next sleeps.
 void connection_wake(Connection *connection);

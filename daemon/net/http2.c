@@ -130,6 +130,10 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
 
 // --- Requests
 
+bool http2_peer(const Http2Stream *stream, Peer *peer) {
+    return connection_peer(stream->session->connection, peer);
+}
+
 static bool starts_request(const nghttp2_frame *frame) {
     return frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
 }

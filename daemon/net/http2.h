@@ -42,6 +42,9 @@ typedef struct {
 // At most once a stream. If the request is still arriving, the peer is told to stop sending it.
 void http2_respond(Http2Stream *stream, const Http2Response *response);
 
+// Who opened the stream's connection. False for TCP.
+bool http2_peer(const Http2Stream *stream, Peer *peer);
+
 extern const Protocol http2_protocol;
 
 #endif
