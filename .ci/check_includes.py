@@ -20,6 +20,7 @@ LAYERS = (
     "passes",
     "trace",
     "exec",
+    "diagnose",
     "config",
     "engine",
     "net",

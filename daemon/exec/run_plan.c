@@ -1,6 +1,8 @@
 #include "exec/run.h"
 
 #include "base/clock.h"
+#include "cpu/running.h"
+#include "exec/observer.h"
 #include "ops/call.h"
 
 #include <sanitizer/asan_interface.h>
@@ -90,6 +92,27 @@ static void set_reachable(const PlanRun *run, const Step *step, bool reachable) 
 #endif
 }
 
+Status step_run_kernel(const StepRun *run) {
+    const Step *step = run->step;
+    Program *program = run->runner->program;
+    Running running = {.model = program->name,
+                       .model_digest = program->model->content_digest,
+                       .node = step->node ? step->node->name : RUNNING_REORDER_NODE,
+                       .op = step->node ? step->node->op_type : RUNNING_REORDER_OP,
+                       .impl = step->kernel.impl,
+                       .onednn = step->kernel.dnn != NULL,
+                       .inputs = run->call->inputs,
+                       .input_count = run->call->input_count};
+    running_enter(&running);
+    Status status = step->kernel.run(run->call);
+    running_leave(&running);
+    if (status == STATUS_INTERNAL && step->kernel.dnn) {
+        program_fall_back(program, step->node, run->call->err);
+        run->runner->fell_back = true;
+    }
+    return status;
+}
+
 static Status run_step(PlanRun *run, const Step *step) {
     for (int i = 0; i < step->input_room + step->output_room; i++) {
         const Operand *operand = &step->operands[i];
@@ -110,13 +133,11 @@ static Status run_step(PlanRun *run, const Step *step) {
         .kernel = step->kernel,
         .scratch = run->runner->scratch.data,
     };
+    StepObserver *observer = run->runner->request->observer;
+    StepRun step_run = {run->runner, run->plan, step, &call, run->runner->frame};
     set_reachable(run, step, true);
-    Status status = step->kernel.run(&call);
+    Status status = observer ? observer->run(observer, &step_run) : step_run_kernel(&step_run);
     set_reachable(run, step, false);
-    if (status == STATUS_INTERNAL && step->kernel.dnn) {
-        program_fall_back(run->runner->program, step->node, run->err);
-        run->runner->fell_back = true;
-    }
     return step->node ? node_context(step->node, status, run->err) : status;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cpu/parallel.h"
+#include "cpu/running.h"
 #include "exec/planner.h"
 #include "ops/call.h"
 
@@ -84,7 +85,16 @@ static Status run_dynamic_in(Runner *runner, const Node *node, Arena *arena, Err
         }
     }
     int64_t started = untraced_clock(runner);
+    Running running = {.model = runner->program->name,
+                       .model_digest = runner->program->model->content_digest,
+                       .node = node->name,
+                       .op = node->op_type,
+                       .impl = "portable",
+                       .inputs = call.inputs,
+                       .input_count = call.input_count};
+    running_enter(&running);
     Status status = op_call_run_dynamic(&call);
+    running_leave(&running);
     if (runner->request->trace) {
         trace_dynamic(runner, &call, untraced_clock(runner) - started);
     }
@@ -109,7 +119,7 @@ static Status find_plan(Runner *runner, const TaskList *tasks, int first, Plan *
     Program *program = runner->program;
     PlanKey key = {&tasks->tasks[first], runner->request->threads, atomic_load(&program->fallbacks),
                    runner->frame};
-    bool to_serve = !runner->request->plan_only;
+    bool to_serve = !runner->request->plan_only || runner->request->keep_plans;
     *plan = plan_cache_find(program->plans, &key, to_serve);
     if (!*plan) {
         TRY(plan_build(program, tasks, &key, plan, err));

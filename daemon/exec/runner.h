@@ -7,6 +7,7 @@
 #include "trace/run_trace.h"
 
 typedef struct Runner Runner;
+typedef struct StepObserver StepObserver; // exec/observer.h
 
 typedef struct {
     // One for each input of the main graph, plain, and already checked against its declared type
@@ -23,6 +24,10 @@ typedef struct {
     RunTrace *trace;
     // Run no more kernels than it takes to choose them all, and give no outputs. For `explain`.
     bool plan_only;
+    // With plan_only: the plans count as served, so that other shapes do not displace them.
+    bool keep_plans;
+    // Optional: is handed each step, in place of running it.
+    StepObserver *observer;
     // Optional. Both are checked between kernels.
     const atomic_bool *cancelled;
     int64_t deadline_ns; // monotonic; 0 for none
