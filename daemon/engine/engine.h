@@ -120,6 +120,7 @@ void engine_report_models(Engine *engine, Text *json);
 typedef struct {
     bool ops_only;
     bool dry_run;
+    char asked_by[64]; // "SIGHUP", "watch" or "uid 0, pid 812"; for the log and the history
 } ReloadOptions;
 
 // Reloads run one at a time, in order, and log their outcome. `done` may be NULL, as for SIGHUP.

@@ -12,6 +12,8 @@ typedef struct {
     Error error;
 } ReloadOutcome;
 
+typedef struct Operations Operations; // engine/operations_state.h
+
 struct Engine {
     const ConfigSource *source;
     Config *start_config; // has the settings that hold until a restart
@@ -20,6 +22,7 @@ struct Engine {
     Pool *workers;
     Pool *loader;
     TraceWriter *tracer;
+    Operations *operations; // quarantines, reload history and the state folder; set by engine_start
 
     atomic_bool stopping;
     atomic_int_fast64_t requests_ok;
