@@ -1,0 +1,31 @@
+// The keys of a model's block that shape how its requests are served: `batching` and
+// `warm_shapes`. What they hold lives in the config's arena.
+#ifndef OPGATE_CONFIG_SERVING_H
+#define OPGATE_CONFIG_SERVING_H
+
+#include "tensor/shape.h"
+
+typedef struct {
+    const char *place; // for messages
+    int max_batch;     // rows; 0 if the model is not batched
+    int max_delay_us;
+} BatchingConfig;
+
+typedef struct {
+    const char *name;
+    Shape shape;
+} WarmInput;
+
+// The shapes of one request.
+typedef struct {
+    const char *place;
+    WarmInput *inputs;
+    int input_count;
+} WarmRequest;
+
+typedef struct {
+    WarmRequest *requests;
+    int count;
+} WarmShapes;
+
+#endif

@@ -1,0 +1,96 @@
+#include "config/serving_keys.h"
+
+#include <limits.h>
+
+enum { MAX_BATCH = 4096, MAX_DELAY_US = 10000000, MAX_WARM_REQUESTS = 64 };
+
+static Status read_whole(Reader *reader, const cJSON *json, int lowest, int highest, int *number) {
+    double value = cJSON_IsNumber(json) ? json->valuedouble : -1;
+    if (!(value >= lowest && value <= highest) || value != (int)value) {
+        const char *expected =
+            arena_printf(reader->config->arena, "a whole number from %d to %d", lowest, highest);
+        return expected ? wrong_value(reader, json, expected) : FAIL_NO_MEMORY(reader->err);
+    }
+    *number = (int)value;
+    return STATUS_OK;
+}
+
+static Status read_max_batch(Reader *reader, const Field *field) {
+    return read_whole(reader, field->json, 2, MAX_BATCH, field->target);
+}
+
+static Status read_max_delay(Reader *reader, const Field *field) {
+    return read_whole(reader, field->json, 0, MAX_DELAY_US, field->target);
+}
+
+static const Key BATCHING_KEYS[] = {
+    {"max_batch", read_max_batch, offsetof(BatchingConfig, max_batch), {0}},
+    {"max_delay_us", read_max_delay, offsetof(BatchingConfig, max_delay_us), {0}},
+    {0},
+};
+
+Status read_batching(Reader *reader, const Field *field) {
+    static const Key key = {.members = BATCHING_KEYS};
+    BatchingConfig *batching = field->target;
+    Field block = *field;
+    block.key = &key;
+    batching->place = field->place;
+    TRY(read_object(reader, &block));
+    return batching->max_batch
+               ? STATUS_OK
+               : FAIL(reader->err, STATUS_INVALID_ARGUMENT, "max_batch is missing");
+}
+
+static Status read_warm_input(Reader *reader, const Field *member) {
+    WarmRequest *request = member->target;
+    WarmInput *input = &request->inputs[request->input_count++];
+    request->place = request->place ? request->place : member->place;
+    input->name = arena_strdup(reader->config->arena, member->json->string);
+    if (!input->name) {
+        return FAIL_NO_MEMORY(reader->err);
+    }
+    if (!cJSON_IsArray(member->json) || cJSON_GetArraySize(member->json) > MAX_RANK) {
+        return wrong_value(reader, member->json, "a shape, such as [1, 3, 224, 224]");
+    }
+    for (const cJSON *item = member->json->child; item; item = item->next) {
+        int size = 0;
+        TRY(read_whole(reader, item, 0, INT_MAX, &size));
+        input->shape.dims[input->shape.rank++] = size;
+    }
+    return STATUS_OK;
+}
+
+static Status read_warm_request(Reader *reader, const Field *list, const cJSON *json) {
+    WarmShapes *shapes = list->target;
+    WarmRequest *request = &shapes->requests[shapes->count++];
+    if (!cJSON_IsObject(json)) {
+        return wrong_value(reader, json, "each input's shape by name, such as {\"x\": [1, 16]}");
+    }
+    request->inputs = ARENA_ARRAY(reader->config->arena, WarmInput, cJSON_GetArraySize(json));
+    if (!request->inputs) {
+        return FAIL_NO_MEMORY(reader->err);
+    }
+    Field item = {.json = json, .key = list->key, .path = list->path, .target = request};
+    TRY(read_members(reader, &item, read_warm_input));
+    request->place = request->place ? request->place : list->place;
+    return STATUS_OK;
+}
+
+Status read_warm_shapes(Reader *reader, const Field *field) {
+    WarmShapes *shapes = field->target;
+    if (!cJSON_IsArray(field->json)) {
+        return wrong_value(reader, field->json, "an array, such as [{\"x\": [1, 16]}]");
+    }
+    int count = cJSON_GetArraySize(field->json);
+    if (count > MAX_WARM_REQUESTS) {
+        return FAIL(reader->err, STATUS_INVALID_ARGUMENT, "over %d entries", MAX_WARM_REQUESTS);
+    }
+    shapes->requests = ARENA_ARRAY(reader->config->arena, WarmRequest, count);
+    if (!shapes->requests) {
+        return FAIL_NO_MEMORY(reader->err);
+    }
+    for (const cJSON *item = field->json->child; item; item = item->next) {
+        TRY(read_warm_request(reader, field, item));
+    }
+    return STATUS_OK;
+}
