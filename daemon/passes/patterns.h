@@ -10,7 +10,10 @@ enum { MAX_PATTERN_NODES = 12 };
 typedef struct {
     Node node; // the one node that computes the same, for an f32 input 0 of at least `min_rank`
     int min_rank;
-    bool is_native; // oneDNN lacks it, and one native kernel is faster than oneDNN's several
+    bool is_native;   // oneDNN lacks it, and one native kernel is faster than oneDNN's several
+    bool takes_codes; // input 0 is of 8-bit integers instead
+    // Optional, and no member: a node whose output the members need if they run one by one.
+    const Node *prelude;
     int member_count;
     const Node *members[MAX_PATTERN_NODES]; // in an order that can run
 } Pattern;
