@@ -6,6 +6,7 @@
 #include "cpu/budget.h"
 #include "cpu/isa.h"
 #include "cpu/openmp_env.h"
+#include "dnn/isa_cap.h"
 #include "dnn/kernel.h"
 #include "net/server.h"
 
@@ -125,9 +126,18 @@ static Status open_door(Daemon *daemon, const Config *config, bool is_admin, Err
     return STATUS_OK;
 }
 
+static Status load_config(const ConfigSource *source, Config **config, Error *err) {
+    TRY(config_load(source, config, err));
+    Status status = dnn_isa_cap((*config)->max_isa, err);
+    if (status != STATUS_OK) {
+        config_destroy(*config);
+    }
+    return status;
+}
+
 static Status start(Daemon *daemon, const ConfigSource *source, Error *err) {
     Config *config = NULL;
-    TRY(config_load(source, &config, err));
+    TRY(load_config(source, &config, err));
     int cpus = cpu_budget();
     LOG_INFO("opgated %s: oneDNN %s on %s, native kernels on %s, threads: %d", OPGATE_VERSION,
              dnn_version(), dnn_isa(), isa_name(cpu_isa()),
@@ -176,7 +186,7 @@ static int serve(const ConfigSource *source) {
 static int check(const ConfigSource *source) {
     Config *config = NULL;
     Error err;
-    Status status = config_load(source, &config, &err);
+    Status status = load_config(source, &config, &err);
     if (status == STATUS_OK) {
         status = engine_check(config, &err);
     }

@@ -2,6 +2,7 @@
 
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/state_dir.h"
 #include "config/values.h"
 
 #include <errno.h>
@@ -14,6 +15,9 @@
 #include <unistd.h>
 
 static const Config DEFAULTS = {
+    .references = 1,
+    .http = {.text = "127.0.0.1:8000", .host = "127.0.0.1", .port = 8000},
+    .http_is_default = true,
     .grpc = {.text = "127.0.0.1:8001", .host = "127.0.0.1", .port = 8001},
     .max_message_bytes = 256 << 20,
     .max_queued_requests = 1024,
@@ -66,6 +70,9 @@ static Status read_flags(Config *config, const ConfigSource *source, const char 
     if (source->grpc) {
         Status status = parse_address(config, folder, source->grpc, false, &config->grpc, err);
         TRY(error_context(err, status, "--grpc"));
+    }
+    if (source->http) {
+        TRY(error_context(err, parse_http_address(config, folder, source->http, err), "--http"));
     }
     if (source->admin) {
         Status status = parse_address(config, folder, source->admin, true, &config->admin, err);
@@ -129,18 +136,25 @@ static Status warn_of_overrides(Config *config, const PolicyLevel *level, Error 
     return STATUS_OK;
 }
 
-static Status fill(Config *config, const ConfigSource *source, Error *err) {
-    char folder[PATH_MAX];
-    if (!getcwd(folder, sizeof folder)) {
-        strcpy(folder, "."); // absolute paths work even so
+static Status take_text(Config *config, const ConfigSource *source, const char *folder,
+                        Error *err) {
+    Status status = resolve_path(config, folder, source->file, &config->file, err);
+    TRY(error_context(err, status, "--config"));
+    if (!source->text) {
+        return config_read_text(config->file, config->arena, &config->text, err);
     }
+    config->text = arena_strdup(config->arena, source->text);
+    return config->text ? STATUS_OK : FAIL_NO_MEMORY(err);
+}
+
+static Status fill(Config *config, const ConfigSource *source, const char *folder, Error *err) {
     if (source->file) {
-        Status status = resolve_path(config, folder, source->file, &config->file, err);
-        TRY(error_context(err, status, "--config"));
+        TRY(take_text(config, source, folder, err));
         TRY(config_read_file(config, err));
     } else {
         TRY(read_flags(config, source, folder, err));
     }
+    TRY(config_choose_state_dir(config, source, folder, err));
     TRY(config_read_environment(config, err));
     if (!config->admin.text) {
         TRY(use_default_admin(config, err));
@@ -153,13 +167,34 @@ static Status fill(Config *config, const ConfigSource *source, Error *err) {
     return STATUS_OK;
 }
 
-Status config_load(const ConfigSource *source, Config **config, Error *err) {
+static Status salvage(Config *config, const ConfigSource *source, const char *folder, Error *err) {
+    const char *named = take_text(config, source, folder, err) == STATUS_OK
+                            ? config_scan_state_dir(config->text, config->arena)
+                            : NULL;
+    if (named && *named) {
+        const char *beside = arena_strndup(config->arena, config->file,
+                                           (size_t)(strrchr(config->file, '/') - config->file));
+        TRY(beside ? resolve_path(config, beside, named, &config->state_dir, err)
+                   : FAIL_NO_MEMORY(err));
+    }
+    return config_choose_state_dir(config, source, folder, err);
+}
+
+// `folder` is the working one.
+typedef Status (*Filler)(Config *config, const ConfigSource *source, const char *folder,
+                         Error *err);
+
+static Status create(Filler filler, const ConfigSource *source, Config **config, Error *err) {
+    char folder[PATH_MAX];
+    if (!getcwd(folder, sizeof folder)) {
+        strcpy(folder, "."); // absolute paths work even so
+    }
     Arena *arena = arena_create();
     Config *loaded = arena ? arena_copy(arena, &DEFAULTS, sizeof DEFAULTS) : NULL;
     if (loaded) {
         loaded->arena = arena;
     }
-    Status status = loaded ? fill(loaded, source, err) : FAIL_NO_MEMORY(err);
+    Status status = loaded ? filler(loaded, source, folder, err) : FAIL_NO_MEMORY(err);
     if (status != STATUS_OK) {
         arena_destroy(arena);
         loaded = NULL;
@@ -168,8 +203,22 @@ Status config_load(const ConfigSource *source, Config **config, Error *err) {
     return status;
 }
 
+Status config_load(const ConfigSource *source, Config **config, Error *err) {
+    return create(fill, source, config, err);
+}
+
+Status config_salvage(const ConfigSource *source, Config **config, Error *err) {
+    return create(salvage, source, config, err);
+}
+
+Config *config_retain(const Config *config) {
+    Config *shared = (Config *)config;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
 void config_destroy(Config *config) {
-    if (config) {
+    if (config && atomic_fetch_sub(&config->references, 1) == 1) {
         arena_destroy(config->arena);
     }
 }

@@ -6,12 +6,18 @@
 #include "base/arena.h"
 #include "policy/level.h"
 
-// Where settings come from: either `file`, or the rest. NULL for what is not given.
+#include <stdatomic.h>
+
+// Where settings come from: either `file`, or the flags after `state_dir`. NULL for what is not
+// given.
 typedef struct {
     const char *file;
+    const char *text; // stands for the contents of `file`, which is then not read
+    const char *state_dir;
     const char *const *model_paths; // MODEL.onnx files, or one repository folder
     int model_path_count;
     const char *grpc;
+    const char *http;
     const char *admin;
     const char *ops_on;
     const char *ops_off;
@@ -36,18 +42,29 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
+    atomic_int references;
     const char *file; // NULL if the settings came from the command line
+    const char *text; // what the file held, in UTF-8
+
+    // Set if this is the last accepted config, served because the file was refused at start-up.
+    const char *stands_in_because;
+    const char *accepted_time;
 
     // These hold until the daemon restarts.
     ListenAddress grpc;
+    ListenAddress http;  // its `text` is NULL if it is "off"
     ListenAddress admin; // always a Unix socket
+    bool http_is_default;
     bool admin_is_default;
     int threads; // 0 for every CPU that the process may use
     int max_message_bytes;
     int max_queued_requests;
+    const char *state_dir; // NULL for none
+    const char *max_isa;   // for dnn_isa_cap; NULL for no cap
 
     const char *model_repository; // NULL for none
     bool require_all_models;
+    bool watch;
     const char *trace_file; // NULL for none
     double trace_sample;
     PolicyLevel environment;
@@ -59,9 +76,17 @@ typedef struct {
     int warning_count;
 } Config;
 
-// Fails with INVALID_ARGUMENT and a message that gives the place. One thread at a time.
+// Fails with INVALID_ARGUMENT and a message that gives the place.
 MUST_USE Status config_load(const ConfigSource *source, Config **config, Error *err);
-void config_destroy(Config *config); // accepts NULL
+Config *config_retain(const Config *config);
+void config_destroy(Config *config); // drops one reference; accepts NULL
+
+// What `Config.text` would be if the file were loaded now. It lives in `arena`.
+MUST_USE Status config_read_text(const char *file, Arena *arena, const char **text, Error *err);
+
+// For a source whose file may be invalid: a config in which only `file`, `text` and `state_dir`
+// are set, as far as they can be told.
+MUST_USE Status config_salvage(const ConfigSource *source, Config **config, Error *err);
 
 // The block for that model, or NULL.
 const ModelConfig *config_find_model(const Config *config, const char *name);

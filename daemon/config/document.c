@@ -1,5 +1,7 @@
 #include "config/document.h"
 
+#include "config/config.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
@@ -224,17 +226,20 @@ static Status parse(Document *document, const char *strict, Arena *arena, Error 
     return arena_defer(arena, delete_json, root) ? STATUS_OK : FAIL_NO_MEMORY(err);
 }
 
-Status document_read(const char *path, Arena *arena, Document *document, Error *err) {
+Status config_read_text(const char *file, Arena *arena, const char **text, Error *err) {
     Bytes bytes = {0};
-    Status status = read_file(path, arena, &bytes, err);
+    Status status = read_file(file, arena, &bytes, err);
     if (status == STATUS_OK) {
         status = to_utf8(&bytes, arena, err);
     }
-    if (status != STATUS_OK) {
-        return error_context(err, status, "%s", path);
-    }
-    *document = (Document){.path = path, .text = (const char *)bytes.data};
-    char *strict = arena_copy(arena, bytes.data, bytes.length + 1);
+    *text = status == STATUS_OK ? (const char *)bytes.data : NULL;
+    return error_context(err, status, "%s", file);
+}
+
+Status document_parse(const char *path, const char *text, Arena *arena, Document *document,
+                      Error *err) {
+    *document = (Document){.path = path, .text = text};
+    char *strict = arena_strdup(arena, text);
     if (!strict) {
         return FAIL_NO_MEMORY(err);
     }

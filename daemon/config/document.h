@@ -1,5 +1,4 @@
-// A JSON file as people save it: UTF-8 or UTF-16, with comments and trailing commas. One thread at
-// a time, because cJSON keeps its error position in a global.
+// A JSON file as people save it: UTF-8 or UTF-16, with comments and trailing commas.
 #ifndef OPGATE_CONFIG_DOCUMENT_H
 #define OPGATE_CONFIG_DOCUMENT_H
 
@@ -21,7 +20,8 @@ typedef struct {
     size_t key_count;
 } Document;
 
-// The document lasts as long as `arena`, and borrows `path`.
-MUST_USE Status document_read(const char *path, Arena *arena, Document *document, Error *err);
+// The document lasts as long as `arena`, and borrows `path` and `text`, which is in UTF-8.
+MUST_USE Status document_parse(const char *path, const char *text, Arena *arena, Document *document,
+                               Error *err);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "config/reader.h"
 #include "config/values.h"
+#include "dnn/isa_cap.h"
 
 #include <limits.h>
 #include <string.h>
@@ -15,6 +16,17 @@ static Status refuse_for_now(Reader *reader, const Field *field) {
 
 static Status read_watch(Reader *reader, const Field *field) {
     return cJSON_IsFalse(field->json) ? STATUS_OK : refuse_for_now(reader, field);
+}
+
+static Status read_max_isa(Reader *reader, const Field *field) {
+    if (field->target != &reader->config->onednn) {
+        return FAIL(reader->err, STATUS_INVALID_ARGUMENT,
+                    "this holds for the whole process; put it in the top-level onednn block");
+    }
+    if (!cJSON_IsString(field->json)) {
+        return wrong_value(reader, field->json, "an instruction set in quotes, such as \"avx2\"");
+    }
+    return dnn_isa_find(field->json->valuestring, &reader->config->max_isa, reader->err);
 }
 
 static Status read_precision(Reader *reader, const Field *field) {
@@ -32,6 +44,14 @@ static Status read_address(Reader *reader, const Field *field) {
     }
     return parse_address(reader->config, reader->folder, field->json->valuestring,
                          field->key->unix_only, field->target, reader->err);
+}
+
+static Status read_http(Reader *reader, const Field *field) {
+    if (!cJSON_IsString(field->json)) {
+        return wrong_value(reader, field->json, "an address in quotes, or \"off\"");
+    }
+    return parse_http_address(reader->config, reader->folder, field->json->valuestring,
+                              reader->err);
 }
 
 // PaddlePaddle's flag names and the `onednn` block are two ways to set the same things.
@@ -120,7 +140,7 @@ static const Key ONEDNN_KEYS[] = {
     {"nodes_off", read_list, 0, .list = LIST_NODES_OFF},
     {"impls_off", read_list, 0, .list = LIST_IMPLS_OFF},
     {"prefer", read_list, 0, .list = LIST_PREFER},
-    {"max_isa", refuse_for_now, 0, {0}},
+    {"max_isa", read_max_isa, 0, {0}},
     {0},
 };
 
@@ -140,7 +160,7 @@ static const Key MODEL_KEYS[] = {
 static const Key LISTEN_KEYS[] = {
     {"grpc", read_address, offsetof(Config, grpc), .unix_only = false},
     {"admin", read_address, offsetof(Config, admin), .unix_only = true},
-    {"http", refuse_for_now, 0, {0}},
+    {"http", read_http, 0, {0}},
     {0},
 };
 
@@ -168,7 +188,6 @@ static const Key TOP_KEYS[] = {
     {"trace", read_object, 0, .members = TRACE_KEYS},
     {"precision", read_precision, 0, {0}},
     {"watch", read_watch, 0, {0}},
-    {"batching", refuse_for_now, 0, {0}},
     {"bf16", refuse_for_now, 0, {0}},
     {"int8", refuse_for_now, 0, {0}},
     {"state_dir", refuse_for_now, 0, {0}},
@@ -180,7 +199,7 @@ static const Key TOP_KEYS[] = {
 static Status read_document(Config *config, Arena *scratch, Error *err) {
     static const Key top = {.members = TOP_KEYS};
     Document document;
-    TRY(document_read(config->file, scratch, &document, err));
+    TRY(document_parse(config->file, config->text, scratch, &document, err));
     size_t folder_length = (size_t)(strrchr(config->file, '/') - config->file);
     Reader reader = {.config = config, .document = &document, .err = err};
     reader.folder = arena_strndup(scratch, config->file, folder_length);

@@ -4,7 +4,7 @@
 
 #include "config/config.h"
 
-// Reads `config->file`, an absolute path, over the defaults in `config`.
+// Reads `config->text`, from the absolute path `config->file`, over the defaults in `config`.
 MUST_USE Status config_read_file(Config *config, Error *err);
 
 #endif

@@ -9,10 +9,14 @@ const char flags_usage[] =
     "\n"
     "Options, in place of a config file:\n"
     "  --grpc ADDRESS     HOST:PORT or unix:PATH to serve on (default 127.0.0.1:8001)\n"
+    "  --http ADDRESS     the same, or off, for /metrics and the status page\n"
+    "                     (default 127.0.0.1:8000)\n"
     "  --admin unix:PATH  the socket for operator calls (default: the one opgate looks for)\n"
     "  --ops-on LIST      run only these ops on oneDNN, as in Conv,MatMul\n"
     "  --ops-off LIST     keep these ops off oneDNN\n"
     "\n"
+    "With or without one:\n"
+    "  --state-dir DIR    where quarantines and the last accepted config outlive the process\n"
     "  -h, --help         print this\n"
     "  --version          print the versions of opgated and oneDNN\n"
     "\n"
@@ -22,7 +26,7 @@ const char flags_usage[] =
 typedef struct {
     const char *name;
     const char **value; // NULL for a switch
-    Action action;      // what a switch asks for; ACTION_SERVE if it is not yet supported
+    Action action;      // what a switch asks for
 } Option;
 
 // `text` is "--name" or "--name=value".
@@ -44,9 +48,6 @@ static Status read_option(const Option *options, char ***word, Flags *flags, Err
         return FAIL(err, STATUS_INVALID_ARGUMENT, "unknown option %s", **word);
     }
     if (!option->value) {
-        if (option->action == ACTION_SERVE) {
-            return FAIL(err, STATUS_INVALID_ARGUMENT, "%s is not yet supported", option->name);
-        }
         flags->action = option->action > flags->action ? option->action : flags->action;
         return equals ? FAIL(err, STATUS_INVALID_ARGUMENT, "%s takes no value", option->name)
                       : STATUS_OK;
@@ -62,12 +63,15 @@ static Status read_option(const Option *options, char ***word, Flags *flags, Err
 }
 
 static Status check_source(const ConfigSource *source, Error *err) {
+    if (source->state_dir) {
+        return FAIL(err, STATUS_INVALID_ARGUMENT, "--state-dir: not yet supported");
+    }
     if (!source->file && !source->model_path_count) {
         return FAIL(err, STATUS_INVALID_ARGUMENT,
                     "nothing to serve: give --config FILE, model files or a folder of models");
     }
-    if (source->file && (source->model_path_count || source->grpc || source->admin ||
-                         source->ops_on || source->ops_off)) {
+    if (source->file && (source->model_path_count || source->grpc || source->http ||
+                         source->admin || source->ops_on || source->ops_off)) {
         return FAIL(err, STATUS_INVALID_ARGUMENT,
                     "with --config, the models, addresses and op lists come from the file alone");
     }
@@ -78,12 +82,18 @@ Status flags_parse(int argc, char **argv, Flags *flags, Error *err) {
     *flags = (Flags){.source.model_paths = (const char *const *)argv + 1};
     ConfigSource *source = &flags->source;
     const Option options[] = {
-        {"--config", .value = &source->file},     {"--grpc", .value = &source->grpc},
-        {"--admin", .value = &source->admin},     {"--ops-on", .value = &source->ops_on},
-        {"--ops-off", .value = &source->ops_off}, {"--check", .action = ACTION_CHECK},
-        {"--help", .action = ACTION_HELP},        {"-h", .action = ACTION_HELP},
-        {"--version", .action = ACTION_VERSION},  {"--http", .action = ACTION_SERVE},
-        {"--state-dir", .action = ACTION_SERVE},  {0},
+        {"--config", .value = &source->file},
+        {"--grpc", .value = &source->grpc},
+        {"--admin", .value = &source->admin},
+        {"--ops-on", .value = &source->ops_on},
+        {"--ops-off", .value = &source->ops_off},
+        {"--check", .action = ACTION_CHECK},
+        {"--help", .action = ACTION_HELP},
+        {"-h", .action = ACTION_HELP},
+        {"--version", .action = ACTION_VERSION},
+        {"--http", .value = &source->http},
+        {"--state-dir", .value = &source->state_dir},
+        {0},
     };
     bool options_ended = false;
     for (char **word = argv + 1; word < argv + argc; word++) {

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/un.h>
 
 enum { MAX_PORT = 65535, MAX_LIST_ENTRIES = 10000 };
@@ -157,4 +158,12 @@ Status add_model(Config *config, const char *name, ModelConfig **model, Error *e
     *model = &models[config->model_count++];
     (*model)->name = copy;
     return STATUS_OK;
+}
+
+Status parse_http_address(Config *config, const char *folder, const char *text, Error *err) {
+    config->http = (ListenAddress){0};
+    config->http_is_default = false;
+    return strcasecmp(text, "off") == 0
+               ? STATUS_OK
+               : parse_address(config, folder, text, false, &config->http, err);
 }

@@ -16,6 +16,10 @@ MUST_USE Status resolve_path(Config *config, const char *folder, const char *pat
 MUST_USE Status parse_address(Config *config, const char *folder, const char *text, bool unix_only,
                               ListenAddress *address, Error *err);
 
+// Sets `config->http`. It also takes the word "off".
+MUST_USE Status parse_http_address(Config *config, const char *folder, const char *text,
+                                   Error *err);
+
 // Adds the names in `text` to a list whose source and place are set. With `split`, commas part
 // them.
 MUST_USE Status add_entries(Config *config, NameList *list, ListKind kind, const char *text,

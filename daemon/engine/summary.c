@@ -132,6 +132,10 @@ static void write_warnings(const Config *config, Text *json) {
     json_end_array(json);
 }
 
+static bool texts_differ(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) != 0 : a != b;
+}
+
 static void write_restart_needed(const Config *wanted, const Config *running, int threads,
                                  Text *json) {
     const struct {
@@ -139,10 +143,13 @@ static void write_restart_needed(const Config *wanted, const Config *running, in
         bool differs;
     } settings[] = {
         {"listen.grpc", strcmp(wanted->grpc.text, running->grpc.text) != 0},
+        {"listen.http", texts_differ(wanted->http.text, running->http.text)},
         {"listen.admin", strcmp(wanted->admin.text, running->admin.text) != 0},
         {"threads", wanted->threads != running->threads && wanted->threads != threads},
         {"max_message_bytes", wanted->max_message_bytes != running->max_message_bytes},
         {"max_queued_requests", wanted->max_queued_requests != running->max_queued_requests},
+        {"state_dir", texts_differ(wanted->state_dir, running->state_dir)},
+        {"onednn.max_isa", texts_differ(wanted->max_isa, running->max_isa)},
     };
     json_begin_array(json, "restart_needed");
     for (size_t i = 0; i < COUNT_OF(settings); i++) {

@@ -44,7 +44,8 @@ def run(*arguments, cwd=None):
 
 
 def listeners(folder, address=None):
-    return ["--grpc", address or f"127.0.0.1:{free_port()}", f"--admin=unix:{folder}/admin.sock"]
+    address = address or f"127.0.0.1:{free_port()}"
+    return ["--grpc", address, f"--admin=unix:{folder}/admin.sock", "--http=off"]
 
 
 def echoes(address):
@@ -90,8 +91,8 @@ def test_help_and_version():
         (["echo.onnx", "--ops-off", "Add", "--ops-off=Mul"], "more than once"),
         (["--config", "x.json", "echo.onnx"], "from the file alone"),
         (["--config", "absent.json"], "absent.json"),
-        (["echo.onnx", "--http", "127.0.0.1:8000"], "--http is not yet supported"),
-        (["echo.onnx", "--state-dir=state"], "--state-dir is not yet supported"),
+        (["echo.onnx", "--http", "8000"], "--http: "),
+        (["echo.onnx", "--state-dir="], "--state-dir: "),
         (["--check", "echo.onnx", "--ops-off", "Cnov"], "Cnov"),
         (["--check", "echo.onnx", "--admin", "unix:/" + "a" * 120], "bytes"),
     ],

@@ -42,7 +42,7 @@ def refusal(daemon, model, **options):
 
 def run(folder, config, *flags):
     """For a daemon that is expected to exit by itself."""
-    listen = {"grpc": "127.0.0.1:0", "admin": "unix:admin.sock"}
+    listen = {"grpc": "127.0.0.1:0", "http": "off", "admin": "unix:admin.sock"}
     (folder / "run.json").write_text(json.dumps({"listen": listen, **config}))
     command = [BUILD / "opgated", "--config", folder / "run.json", *flags]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)

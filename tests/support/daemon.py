@@ -53,7 +53,9 @@ class Daemon:
     def __init__(self, folder, config, env=None):
         self.folder = Path(folder)
         self.env = {**os.environ, **(env or {})}
-        self.address = f"127.0.0.1:{free_port()}"
+        self.address = self.http_address = f"127.0.0.1:{free_port()}"
+        while self.http_address == self.address:
+            self.http_address = f"127.0.0.1:{free_port()}"
         # Socket paths are short, and pytest's folders are not.
         self.socket_folder = tempfile.TemporaryDirectory(prefix="opgate")
         self.admin_address = f"unix:{self.socket_folder.name}/admin.sock"
@@ -71,14 +73,21 @@ class Daemon:
             "listen": {"grpc": self.address, "admin": self.admin_address},
             "trace": {"file": self.trace_path.name, "sample": 1},
         }
+        settings = {**defaults, **config}
+        settings["listen"] = {"http": self.http_address, **settings["listen"]}
         draft = self.config_path.with_suffix(".draft")
-        draft.write_text(json.dumps({**defaults, **config}, indent=1, default=str))
+        draft.write_text(json.dumps(settings, indent=1, default=str))
         draft.replace(self.config_path)
 
-    def start(self):
-        command = [BUILD / "opgated", "--config", self.config_path]
+    def launch(self, *arguments):
+        """Starts the process, and does not wait for it."""
+        command = [BUILD / "opgated", "--config", self.config_path, *arguments]
         with self.log_path.open("ab") as log, self.stdout_path.open("ab") as out:
             self.process = subprocess.Popen(command, stdout=out, stderr=log, env=self.env)
+        return self.process
+
+    def start(self, *arguments):
+        self.launch(*arguments)
         try:
             wait_for(self._is_listening, "the daemon to listen")
             self.client = triton.InferenceServerClient(self.address)

@@ -152,8 +152,10 @@ static void slips_are_refused_with_their_place(void **state) {
         {"{\"listen\": {\"grpc\": \"::1:8001\"}}", "expected HOST:PORT"},
         {"{\"listen\": {\"grpc\": \"localhost:65536\"}}", "expected HOST:PORT"},
         {"{\"listen\": {\"admin\": \"127.0.0.1:9\"}}", "Unix socket only"},
-        {"{\"listen\": {\"http\": \"127.0.0.1:9\"}}", "listen.http: this key is not yet supported"},
-        {"{\"watch\": true}", "not yet supported"},
+        {"{\"listen\": {\"http\": false}}", "listen.http: expected an address in quotes, or"},
+        {"{\"watch\": \"yes\"}", "not yet supported"},
+        {"{\"onednn\": {\"max_isa\": \"avx22\"}}", "did you mean \"avx2\""},
+        {"{\"models\": {\"a\": {\"onednn\": {\"max_isa\": \"avx2\"}}}}", "top-level onednn block"},
         {"{\"precision\": \"fp32\"}", "expected \"f32\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
