@@ -4,6 +4,8 @@
 #define OPGATE_CONFIG_CONFIG_H
 
 #include "base/arena.h"
+#include "config/serving.h"
+#include "config/verify.h"
 #include "policy/level.h"
 
 #include <stdatomic.h>
@@ -38,6 +40,9 @@ typedef struct {
     int *extra_versions; // served beside it, to requests that name them
     int extra_version_count;
     PolicyLevel onednn;
+    BatchingConfig batching;
+    WarmShapes warm_shapes;
+    VerifyConfig verify;
 } ModelConfig;
 
 typedef struct {
@@ -69,6 +74,7 @@ typedef struct {
     double trace_sample;
     PolicyLevel environment;
     PolicyLevel onednn;
+    VerifyConfig verify;
     ModelConfig *models;
     int model_count;
 

@@ -1,5 +1,5 @@
-// A config plus its programs. Reference counted. Once it is published only the shapes last served
-// change, under its lock, so any thread may use it.
+// A config plus its programs. Reference counted. Once it is published only `retired` and, under
+// its lock, the shapes last served change, so any thread may use it.
 #ifndef OPGATE_ENGINE_GENERATION_H
 #define OPGATE_ENGINE_GENERATION_H
 
@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 typedef struct Generation Generation;
+typedef struct Tally Tally; // engine/tally.h
 
 // One version of a model. `info.name` and `info.version` are set even if it is unavailable.
 struct ServedModel {
@@ -18,9 +19,10 @@ struct ServedModel {
     bool is_default;
     const char *path;
 
-    const char *error; // why the file did not load; NULL if it did
-    bool lacks_node;   // the error is a node that the config names and the file does not have
-    bool has_stand_in; // a last good version serves in its place
+    const char *error;   // why the file did not load; NULL if it did
+    bool lacks_node;     // the error is a node that the config names and the file does not have
+    bool has_stand_in;   // a last good version serves in its place
+    bool is_quarantined; // the error is that the file's native kernels keep crashing
 
     // Set unless it is unavailable.
     Model *model;
@@ -28,6 +30,9 @@ struct ServedModel {
     Signature signature;
     Shape *last_shapes; // for each input; UNKNOWN_RANK for one that was left out
     bool was_served;
+    int quarantined_count;   // of its nodes
+    BatchingConfig batching; // max_batch is 0 unless its rows are proved independent
+    Tally *tally;            // set when its generation is published
 };
 
 struct Generation {
@@ -38,6 +43,7 @@ struct Generation {
     ServedModel *models; // sorted by name, then version
     int model_count;
     const char *summary; // the JSON members that the status and reload reports share
+    atomic_bool retired; // a newer one has been published
     pthread_mutex_t shapes_lock;
 };
 

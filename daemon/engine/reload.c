@@ -84,6 +84,9 @@ static Status publish(Task *task, Generation *generation, Error *err) {
     engine->current = generation_retain(generation);
     pthread_mutex_unlock(&engine->lock);
     LOG_INFO("generation %" PRId64 " is in use", generation->number);
+    if (previous) {
+        atomic_store(&previous->retired, true);
+    }
     generation_release(previous);
     return STATUS_OK;
 }
