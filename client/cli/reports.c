@@ -213,12 +213,12 @@ void print_explain(Arena *arena, const cJSON *report) {
     }
     print_tensors(arena, report);
     Table table = {.arena = arena};
-    TABLE_ADD(&table, "NODE", "OP", "BACKEND", "KERNEL", "TYPE", "REASON");
+    TABLE_ADD(&table, "NODE", "OP", "BACKEND", "KERNEL", "TYPE", "REASON", "TYPE REASON");
     EACH (node, report, "nodes") {
         const char *host = string(node, "fused_into");
         TABLE_ADD(&table, string(node, "name"), string(node, "op"), string(node, "backend"),
                   *host ? FORMAT(arena, "fused into %s", host) : string(node, "impl"),
-                  string(node, "dtype"), string(node, "reason"));
+                  string(node, "dtype"), string(node, "reason"), string(node, "dtype_reason"));
     }
     table_print(&table);
 }

@@ -1,29 +1,76 @@
 #include "trace/run_trace.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 const char *backend_name(Backend backend) {
     static const char *const names[] = {"none", "onednn", "native"};
     return names[backend];
 }
 
-RunTrace *run_trace_create(Model *model) {
+static RunTrace *allocate(int node_count) {
     Arena *arena = arena_create();
     RunTrace *trace = arena ? ARENA_NEW(arena, RunTrace) : NULL;
-    NodeTrace *nodes = trace ? ARENA_ARRAY(arena, NodeTrace, model->node_count) : NULL;
+    NodeTrace *nodes = trace ? ARENA_ARRAY(arena, NodeTrace, node_count) : NULL;
     if (!nodes) {
         arena_destroy(arena);
         return NULL;
     }
-    *trace = (RunTrace){.model = model_retain(model), .nodes = nodes, .arena = arena};
+    *trace = (RunTrace){.nodes = nodes, .arena = arena, .node_room = node_count};
+    return trace;
+}
+
+RunTrace *run_trace_create(Model *model) {
+    RunTrace *trace = allocate(model->node_count);
+    if (trace) {
+        trace->model = model_retain(model);
+    }
     return trace;
 }
 
 void run_trace_destroy(RunTrace *trace) {
     if (trace) {
-        model_release(trace->model);
+        model_release(trace->borrows_model ? NULL : trace->model);
         arena_destroy(trace->arena);
     }
+}
+
+RunTrace *run_trace_reuse(RunTrace **kept, Model *model) {
+    if (!*kept || (*kept)->node_room < model->node_count) {
+        run_trace_destroy(*kept);
+        *kept = allocate(model->node_count);
+    }
+    RunTrace *trace = *kept;
+    if (trace) {
+        trace->model = model;
+        trace->borrows_model = true;
+        trace->conversion_count = 0;
+        trace->plan_count = 0;
+        // A run that fails before it starts must not show the nodes of the last.
+        memset(trace->nodes, 0, (size_t)model->node_count * sizeof *trace->nodes);
+    }
+    return trace;
+}
+
+void run_trace_add_plan(RunTrace *trace, int64_t started_ns, int64_t ns) {
+    if (trace->plan_count < MAX_PLAN_SPANS) {
+        trace->plans[trace->plan_count++] = (TimeSpan){started_ns, ns};
+    } else {
+        trace->plans[MAX_PLAN_SPANS - 1].ns += ns;
+    }
+}
+
+static bool make_room_for_conversion(RunTrace *trace) {
+    if (trace->conversion_count < trace->conversion_room) {
+        return true;
+    }
+    ConversionTrace *list =
+        arena_grow(trace->arena, trace->conversions, (size_t)trace->conversion_count, sizeof *list);
+    if (list) {
+        trace->conversions = list;
+        trace->conversion_room++;
+    }
+    return list;
 }
 
 NodeTrace *run_trace_conversion(RunTrace *trace, int before_node, int value, bool is_cast) {
@@ -37,12 +84,10 @@ NodeTrace *run_trace_conversion(RunTrace *trace, int before_node, int value, boo
             return &trace->conversions[i].ran;
         }
     }
-    ConversionTrace *list =
-        arena_grow(trace->arena, trace->conversions, (size_t)trace->conversion_count, sizeof *list);
-    if (!list) {
+    if (!make_room_for_conversion(trace)) {
         return NULL;
     }
-    trace->conversions = list;
+    ConversionTrace *list = trace->conversions;
     for (int i = trace->conversion_count++; i > place; i--) {
         list[i] = list[i - 1];
     }
@@ -72,6 +117,9 @@ static void write_entry(Text *json, const char *op, const NodeTrace *ran, bool w
     }
     if (choice->dtype != DTYPE_NONE) {
         write_field(json, ",\"dtype\":", dtype_name(choice->dtype));
+    }
+    if (choice->dtype_reason) {
+        write_field(json, ",\"dtype_reason\":", choice->dtype_reason);
     }
     if (with_calls) {
         text_printf(json, ",\"calls\":%" PRId64, ran->calls);

@@ -1,5 +1,5 @@
-// What ran for one request. A worker fills it in; afterwards it may pass to any one thread. It
-// keeps its model alive, and all its strings are the model's or static.
+// What ran for one request. A worker fills it in; afterwards it may pass to any one thread. Unless
+// it is reused it keeps its model alive. All its strings are the model's or static.
 #ifndef OPGATE_TRACE_RUN_TRACE_H
 #define OPGATE_TRACE_RUN_TRACE_H
 
@@ -11,17 +11,26 @@ typedef enum { BACKEND_NONE, BACKEND_ONEDNN, BACKEND_NATIVE } Backend;
 
 typedef struct {
     Backend backend;
-    Reason reason;          // if native
-    DType dtype;            // DTYPE_NONE if the node was never reached
-    const char *impl;       // NULL if it has no kernel of its own
-    const Node *fused_into; // NULL unless another node's kernel computes it
+    Reason reason;            // if native
+    DType dtype;              // DTYPE_NONE if the node was never reached
+    const char *impl;         // NULL if it has no kernel of its own
+    const Node *fused_into;   // NULL unless another node's kernel computes it
+    const char *dtype_reason; // static: why it is not in the precision asked for; or NULL
+    double flops;             // floating-point or integer operations in one call; 0 if not known
 } KernelChoice;
 
 typedef struct {
     KernelChoice choice;
     int64_t calls;
     int64_t ns;
+    int64_t started_ns; // monotonic, of its first call; 0 if it was not timed
 } NodeTrace;
+
+// Counts the time of one call.
+static inline void node_trace_add_time(NodeTrace *entry, int64_t started_ns, int64_t ns) {
+    entry->started_ns = entry->started_ns ? entry->started_ns : started_ns;
+    entry->ns += ns;
+}
 
 // A layout or type conversion that the executor added.
 typedef struct {
@@ -31,12 +40,25 @@ typedef struct {
     NodeTrace ran;
 } ConversionTrace;
 
+enum { MAX_PLAN_SPANS = 8 };
+
+typedef struct {
+    int64_t started_ns; // monotonic
+    int64_t ns;
+} TimeSpan;
+
 typedef struct {
     Model *model;
     NodeTrace *nodes; // by node id
     ConversionTrace *conversions;
     int conversion_count;
+    TimeSpan plans[MAX_PLAN_SPANS]; // plans that were built; the last takes in any more
+    int plan_count;
+
     Arena *arena;
+    int node_room;
+    int conversion_room;
+    bool borrows_model;
 } RunTrace;
 
 const char *backend_name(Backend backend);
@@ -44,6 +66,13 @@ const char *backend_name(Backend backend);
 // NULL when memory runs out.
 RunTrace *run_trace_create(Model *model);
 void run_trace_destroy(RunTrace *trace); // accepts NULL
+
+// For a worker that traces every run: readies `*kept` (NULL at first) for a run of `model`, and
+// allocates only if it never saw so many nodes. It does not retain the model, so read the trace
+// only while you hold that. Free it with run_trace_destroy. NULL when memory runs out.
+RunTrace *run_trace_reuse(RunTrace **kept, Model *model);
+
+void run_trace_add_plan(RunTrace *trace, int64_t started_ns, int64_t ns);
 
 // The entry for that conversion, added if it is new; NULL when memory runs out.
 NodeTrace *run_trace_conversion(RunTrace *trace, int before_node, int value, bool is_cast);
