@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/name_map.h"
+#include "cpu/running.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -87,6 +88,7 @@ static Status name_kernel(DnnBuild *build, const_dnnl_primitive_desc_t pd) {
 static Status append_stage(DnnBuild *build, const_dnnl_primitive_desc_t pd) {
     TRY(ensure_kernel(build));
     Stage stage = {0};
+    running_set_impl(lasting_name(impl_of(pd)));
     TRY(dnn_check(dnnl_primitive_create(&stage.primitive, pd), "create its primitive", build->err));
     if (!arena_defer(build->arena, destroy_primitive, stage.primitive)) {
         return FAIL_NO_MEMORY(build->err);

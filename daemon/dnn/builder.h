@@ -43,6 +43,9 @@ static inline DnnPlace dnn_fixed(const void *data) {
 
 dnnl_engine_t dnn_engine(void);
 
+// Whether oneDNN may use all of that instruction set.
+bool dnn_has_isa(dnnl_cpu_isa_t isa);
+
 // Turns oneDNN's status into ours: INTERNAL, naming `action`.
 MUST_USE Status dnn_check(dnnl_status_t status, const char *action, Error *err);
 
@@ -51,6 +54,10 @@ MUST_USE Status dnn_describe(DnnBuild *build, const Tensor *tensor, dnnl_memory_
 
 // Of a row-major f32 tensor.
 MUST_USE Status dnn_describe_plain(DnnBuild *build, const Shape *shape, dnnl_memory_desc_t *desc);
+
+// Of a row-major tensor of the same type as `like`.
+MUST_USE Status dnn_describe_like(DnnBuild *build, const Tensor *like, const Shape *shape,
+                                  dnnl_memory_desc_t *desc);
 
 // With element `strides`; or, if they are NULL, with the layout left for oneDNN to choose.
 MUST_USE Status dnn_describe_strided(DnnBuild *build, DType dtype, const Shape *shape,
@@ -97,6 +104,10 @@ typedef struct {
     uint64_t recipe;
 } DnnWeights;
 MUST_USE Status dnn_bind_weights(DnnBuild *build, int argument, const DnnWeights *weights);
+
+// The same without binding them. They last as long as the build's arena.
+MUST_USE Status dnn_pack_weights(DnnBuild *build, const_dnnl_memory_desc_t packed_desc,
+                                 const DnnWeights *weights, const void **packed);
 
 // Memory that lasts for one run of the kernel, for values that pass between its stages.
 MUST_USE Status dnn_temporary(DnnBuild *build, size_t bytes, DnnPlace *place);

@@ -44,7 +44,7 @@ typedef struct {
 } Problem;
 
 // oneDNN's weights are [groups,] outputs, inputs, kernel; ConvTranspose's have the inputs first.
-static Status describe_weights(DnnBuild *build, Problem *problem) {
+static Status describe_weights(DnnBuild *build, Problem *problem, const Tensor *inputs) {
     const Convolution *conv = problem->conv;
     Shape shape = conv->groups > 1 ? SHAPE(conv->groups, conv->group_outputs, conv->group_inputs)
                                    : SHAPE(conv->group_outputs, conv->group_inputs);
@@ -58,8 +58,8 @@ static Status describe_weights(DnnBuild *build, Problem *problem) {
         strides[outputs_axis] = conv_taps(conv);
         strides[outputs_axis + 1] = conv_taps(conv) * conv->group_outputs;
     }
-    TRY(dnn_describe_strided(build, DTYPE_F32, &shape, strides, &problem->given_weights));
-    return dnn_describe_strided(build, DTYPE_F32, &shape, NULL, &problem->any_weights);
+    TRY(dnn_describe_strided(build, inputs[W].dtype, &shape, strides, &problem->given_weights));
+    return dnn_describe_strided(build, inputs[X].dtype, &shape, NULL, &problem->any_weights);
 }
 
 static dnnl_status_t create(const Problem *problem, const_dnnl_memory_desc_t weights,
@@ -148,7 +148,7 @@ Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
     Problem problem = {.conv = conv};
     TRY(dnn_describe(build, &inputs[X], &problem.input));
     TRY(dnn_describe(build, output, &problem.output));
-    TRY(describe_weights(build, &problem));
+    TRY(describe_weights(build, &problem, inputs));
     TRY(dnn_attr(build, epilogue, inputs, &problem.attr));
     if (epilogue->shift || tensor_present(&inputs[B])) {
         TRY(dnn_describe_strided(build, DTYPE_F32, &SHAPE(conv_output_channels(conv)),

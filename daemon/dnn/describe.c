@@ -56,6 +56,11 @@ Status dnn_describe_plain(DnnBuild *build, const Shape *shape, dnnl_memory_desc_
     return dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = *shape}, desc);
 }
 
+Status dnn_describe_like(DnnBuild *build, const Tensor *like, const Shape *shape,
+                         dnnl_memory_desc_t *desc) {
+    return dnn_describe(build, &(Tensor){.dtype = like->dtype, .shape = *shape}, desc);
+}
+
 dnnl_alg_kind_t dnn_activation_algorithm(ActivationKind kind) {
     static const dnnl_alg_kind_t algorithms[] = {
         [ACTIVATION_RELU] = dnnl_eltwise_relu,

@@ -6,18 +6,18 @@
 #include "native/walk.h"
 
 static Status add_eltwise(DnnBuild *build, dnnl_alg_kind_t algorithm, float alpha, float beta,
-                          int64_t count) {
+                          const Tensor *input) {
     dnnl_primitive_attr_t attr = NULL;
     dnnl_memory_desc_t data = NULL;
     TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe_plain(build, &SHAPE(count), &data));
+    TRY(dnn_describe_like(build, input, &SHAPE(tensor_count(input)), &data));
     dnnl_primitive_desc_t pd = NULL;
     dnnl_status_t made = dnnl_eltwise_forward_primitive_desc_create(
         &pd, dnn_engine(), dnnl_forward_inference, algorithm, data, data, alpha, beta, attr);
     return dnn_add_unary_stage(build, made, pd);
 }
 
-Status dnn_unary(DnnBuild *build, DnnUnary function, int64_t count) {
+Status dnn_unary(DnnBuild *build, DnnUnary function, const Tensor *input) {
     static const struct {
         dnnl_alg_kind_t algorithm;
         float alpha;
@@ -29,12 +29,12 @@ Status dnn_unary(DnnBuild *build, DnnUnary function, int64_t count) {
         [DNN_MISH] = {dnnl_eltwise_mish, 0, 0},
     };
     return add_eltwise(build, forms[function].algorithm, forms[function].alpha,
-                       forms[function].beta, count);
+                       forms[function].beta, input);
 }
 
-Status dnn_activation(DnnBuild *build, const Activation *activation, int64_t count) {
+Status dnn_activation(DnnBuild *build, const Activation *activation, const Tensor *input) {
     return add_eltwise(build, dnn_activation_algorithm(activation->kind), activation->alpha,
-                       activation->beta, count);
+                       activation->beta, input);
 }
 
 // The shapes of the output and of the operand that broadcasts to it, both plain. False if there
@@ -75,16 +75,18 @@ Status dnn_binary(DnnBuild *build, DnnBinary function, const Tensor *inputs, int
     dnnl_primitive_attr_t attr = NULL;
     dnnl_memory_desc_t left = NULL;
     dnnl_memory_desc_t right = NULL;
+    dnnl_memory_desc_t result = NULL;
     TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe_plain(build, &whole, &left));
-    TRY(dnn_describe_plain(build, &part, &right));
+    TRY(dnn_describe_like(build, &inputs[first], &whole, &left));
+    TRY(dnn_describe_like(build, &inputs[!first], &part, &right));
+    TRY(dnn_describe_like(build, output, &whole, &result));
     dnnl_primitive_desc_t pd = NULL;
     dnnl_status_t made =
         function == DNN_PRELU
             ? dnnl_prelu_forward_primitive_desc_create(&pd, dnn_engine(), dnnl_forward_inference,
-                                                       left, right, left, attr)
+                                                       left, right, result, attr)
             : dnnl_binary_primitive_desc_create(&pd, dnn_engine(), algorithms[function], left,
-                                                right, left, attr);
+                                                right, result, attr);
     TRY(dnn_add_stage(build, made, pd));
     dnn_bind(build, DNNL_ARG_SRC_0, dnn_input(first));
     dnn_bind(build, function == DNN_PRELU ? DNNL_ARG_WEIGHTS : DNNL_ARG_SRC_1, dnn_input(!first));

@@ -28,8 +28,8 @@ typedef enum {
 } DnnBinary;
 
 // Of input 0, which has `count` elements and lies as the output does.
-MUST_USE Status dnn_unary(DnnBuild *build, DnnUnary function, int64_t count);
-MUST_USE Status dnn_activation(DnnBuild *build, const Activation *activation, int64_t count);
+MUST_USE Status dnn_unary(DnnBuild *build, DnnUnary function, const Tensor *input);
+MUST_USE Status dnn_activation(DnnBuild *build, const Activation *activation, const Tensor *input);
 
 // Input `first` (0 or 1) is the left operand and lies as the output does. The other broadcasts.
 MUST_USE Status dnn_binary(DnnBuild *build, DnnBinary function, const Tensor *inputs, int first,

@@ -41,6 +41,14 @@ const char *dnn_isa(void) {
     return strncmp(name, prefix, sizeof prefix - 1) == 0 ? name + sizeof prefix - 1 : name;
 }
 
+bool dnn_has_isa(dnnl_cpu_isa_t isa) {
+    return (dnnl_get_effective_cpu_isa() & isa) == isa;
+}
+
+bool dnn_has_bf16(void) {
+    return dnn_has_isa(dnnl_cpu_isa_avx512_core_bf16);
+}
+
 Status dnn_check(dnnl_status_t status, const char *action, Error *err) {
     if (status != dnnl_success) {
         return FAIL(err, STATUS_INTERNAL, "oneDNN could not %s: %s", action,

@@ -43,6 +43,9 @@ typedef struct {
 const char *dnn_version(void);
 const char *dnn_isa(void);
 
+// Whether that instruction set multiplies bf16. Without, oneDNN would emulate it, slowly.
+bool dnn_has_bf16(void);
+
 // What oneDNN calls the kernel's main primitive. The string lasts as long as the process.
 const char *dnn_kernel_impl(const DnnKernel *kernel);
 

@@ -11,6 +11,8 @@ typedef struct {
     Factor a;
     Factor b;
     Epilogue epilogue;
+    const Tensor *inputs; // for their types; known weights are packed in A's
+    const Tensor *output;
     Tensor operands[MOST_INPUTS]; // of the post-ops, at the result's rank
 } Problem;
 
@@ -41,7 +43,8 @@ static bool flatten(const Product *product, Problem *problem) {
 
 // oneDNN recognises a layout by all its strides, so an axis of size 1 gets the one it would have
 // if it lay just outside the next axis.
-static Status describe_factor(DnnBuild *build, const Factor *factor, dnnl_memory_desc_t *desc) {
+static Status describe_factor(DnnBuild *build, const Factor *factor, DType dtype,
+                              dnnl_memory_desc_t *desc) {
     const Shape *shape = &factor->shape;
     int last = shape->rank - 1;
     int64_t strides[MAX_RANK] = {0};
@@ -50,7 +53,7 @@ static Status describe_factor(DnnBuild *build, const Factor *factor, dnnl_memory
         strides[axis] = shape->dims[axis] == 1 ? extent : factor->strides[axis];
         extent = max_i64(extent, strides[axis] * shape->dims[axis]);
     }
-    return dnn_describe_strided(build, DTYPE_F32, shape, strides, desc);
+    return dnn_describe_strided(build, dtype, shape, strides, desc);
 }
 
 static bool is_uniform(const float *values, int64_t count) {
@@ -112,12 +115,15 @@ static Status add_product(DnnBuild *build, const Problem *problem, const float *
     dnnl_memory_desc_t bias = NULL;
     dnnl_memory_desc_t result = NULL;
     dnnl_primitive_attr_t attr = NULL;
-    TRY(describe_factor(build, &problem->a, &a));
-    TRY(describe_factor(build, &problem->b, &b));
-    TRY(dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = *shape}, &result));
+    TRY(describe_factor(build, &problem->a, problem->inputs[A].dtype, &a));
+    TRY(describe_factor(build, &problem->b, problem->inputs[B].dtype, &b));
+    TRY(dnn_describe_like(build, problem->output, shape, &result));
     TRY(dnn_attr(build, &problem->epilogue, problem->operands, &attr));
     if (known_b) {
-        TRY(dnn_describe_tagged(build, &problem->b.shape, packing, &packed_b));
+        TRY(packing == dnnl_format_tag_any
+                ? dnn_describe_strided(build, problem->inputs[A].dtype, &problem->b.shape, NULL,
+                                       &packed_b)
+                : dnn_describe_tagged(build, &problem->b.shape, packing, &packed_b));
     }
     if (problem->epilogue.shift) {
         Shape row = shape_with_rank(&SHAPE(shape->dims[shape->rank - 1]), shape->rank);
@@ -147,13 +153,13 @@ static bool has_unit_stride(const Factor *factor) {
 }
 
 Status dnn_matmul(DnnBuild *build, const Product *product, const Tensor *inputs,
-                  const Epilogue *epilogue) {
-    Problem problem = {product->shape, product->a, product->b, .epilogue = *epilogue};
+                  const Tensor *output, const Epilogue *epilogue) {
+    Problem problem = {product->shape, product->a, product->b, *epilogue, inputs, .output = output};
     for (int i = 0; i < epilogue->post_op_count; i++) {
         if (epilogue->post_ops[i].kind != POST_ACTIVATION) {
             int input = epilogue->post_ops[i].input;
             problem.operands[input] = (Tensor){
-                .dtype = DTYPE_F32,
+                .dtype = inputs[input].dtype,
                 .shape = shape_with_rank(&inputs[input].shape, product->shape.rank),
             };
         }
@@ -168,8 +174,7 @@ Status dnn_matmul(DnnBuild *build, const Product *product, const Tensor *inputs,
     }
     // For AVX2 oneDNN picks panels of 64 columns, four times what its tiles read at once. Panels
     // of 16 stay in the first-level cache, and measure 13% to 25% faster.
-    if (packs &&
-        (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) != dnnl_cpu_isa_avx512_core) {
+    if (packs && inputs[A].dtype == DTYPE_F32 && !dnn_has_isa(dnnl_cpu_isa_avx512_core)) {
         DnnBuild narrow = *build;
         TRY(add_product(&narrow, &problem, inputs[B].data, dnnl_BA16a16b));
         if (!narrow.declined) {

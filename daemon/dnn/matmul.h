@@ -8,6 +8,6 @@
 // A and B are inputs 0 and 1. The epilogue's operands are plain and broadcast to the product's
 // shape, and its shift must last as long as the arena. Strides that oneDNN is slow at are declined.
 MUST_USE Status dnn_matmul(DnnBuild *build, const Product *product, const Tensor *inputs,
-                           const Epilogue *epilogue);
+                           const Tensor *output, const Epilogue *epilogue);
 
 #endif

@@ -61,7 +61,7 @@ Status dnn_group_norm(DnnBuild *build, const Tensor *input, int64_t groups, floa
 #endif
 }
 
-Status dnn_layer_norm(DnnBuild *build, const Shape *matrix, bool centred, bool has_bias,
+Status dnn_layer_norm(DnnBuild *build, const Tensor *matrix, bool centred, bool has_bias,
                       float epsilon) {
     unsigned flags = dnnl_use_scale | (has_bias ? dnnl_use_shift : 0);
     if (!centred) {
@@ -73,7 +73,7 @@ Status dnn_layer_norm(DnnBuild *build, const Shape *matrix, bool centred, bool h
 #endif
     }
     Draft draft;
-    TRY(start_draft(build, &(Tensor){DTYPE_F32, .shape = *matrix}, &draft));
+    TRY(start_draft(build, matrix, &draft));
     dnnl_status_t made = dnnl_layer_normalization_forward_primitive_desc_create(
         &draft.pd, dnn_engine(), dnnl_forward_inference, draft.data, draft.data, NULL, epsilon,
         flags, draft.attr);

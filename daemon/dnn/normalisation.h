@@ -11,7 +11,7 @@ MUST_USE Status dnn_batch_norm(DnnBuild *build, const Tensor *input, float epsil
 MUST_USE Status dnn_group_norm(DnnBuild *build, const Tensor *input, int64_t groups, float epsilon);
 
 // Of each row of a plain matrix. Unless `centred`, it is RMS normalisation.
-MUST_USE Status dnn_layer_norm(DnnBuild *build, const Shape *matrix, bool centred, bool has_bias,
+MUST_USE Status dnn_layer_norm(DnnBuild *build, const Tensor *matrix, bool centred, bool has_bias,
                                float epsilon);
 
 // Across channels. `size` must be odd.

@@ -28,7 +28,7 @@ Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *inpu
     return dnn_add_unary_stage(build, made, pd);
 }
 
-Status dnn_softmax(DnnBuild *build, Lines lines) {
+Status dnn_softmax(DnnBuild *build, const Tensor *input, Lines lines) {
     if (lines.length > DNN_LONGEST_SUM) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
@@ -38,7 +38,7 @@ Status dnn_softmax(DnnBuild *build, Lines lines) {
     dnnl_primitive_attr_t attr = NULL;
     dnnl_memory_desc_t data = NULL;
     TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(dnn_describe_plain(build, &shape, &data));
+    TRY(dnn_describe_like(build, input, &shape, &data));
     dnnl_primitive_desc_t pd = NULL;
     dnnl_status_t made = dnnl_softmax_forward_primitive_desc_create(
         &pd, dnn_engine(), dnnl_forward_inference, dnnl_softmax_accurate, data, data, 1, attr);

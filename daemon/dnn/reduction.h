@@ -19,6 +19,6 @@ typedef enum {
 MUST_USE Status dnn_reduction(DnnBuild *build, DnnReduction reduction, const Tensor *input,
                               const Tensor *totals);
 
-MUST_USE Status dnn_softmax(DnnBuild *build, Lines lines);
+MUST_USE Status dnn_softmax(DnnBuild *build, const Tensor *input, Lines lines);
 
 #endif

@@ -65,20 +65,25 @@ static Status pack(void *context, void *packed, Error *err) {
     return status;
 }
 
+Status dnn_pack_weights(DnnBuild *build, const_dnnl_memory_desc_t packed_desc,
+                        const DnnWeights *weights, const void **packed) {
+    Packing packing = {weights, packed_desc};
+    WeightRequest request = {
+        .source = weights->source,
+        .recipe = mix_desc(mix_desc(weights->recipe, weights->desc), packed_desc),
+        .bytes = dnnl_memory_desc_get_size(packed_desc),
+        .pack = pack,
+        .context = &packing,
+    };
+    return weight_cache_get(build->weights, build->arena, &request, packed, build->err);
+}
+
 Status dnn_bind_weights(DnnBuild *build, int argument, const DnnWeights *weights) {
     if (build->declined) {
         return STATUS_OK;
     }
-    Packing packing = {weights, dnn_argument_desc(build, argument)};
-    WeightRequest request = {
-        .source = weights->source,
-        .recipe = mix_desc(mix_desc(weights->recipe, weights->desc), packing.packed_desc),
-        .bytes = dnnl_memory_desc_get_size(packing.packed_desc),
-        .pack = pack,
-        .context = &packing,
-    };
     const void *packed = NULL;
-    TRY(weight_cache_get(build->weights, build->arena, &request, &packed, build->err));
+    TRY(dnn_pack_weights(build, dnn_argument_desc(build, argument), weights, &packed));
     dnn_bind(build, argument, dnn_fixed(packed));
     return STATUS_OK;
 }

@@ -33,10 +33,10 @@ static Status pack_form(void *context, void *packed, Error *err) {
 static Status convert_known(Planner *planner, const Slot *source, Tensor form, Slot **slot) {
     const Tensor *known = &source->operand.tensor;
     if (!known->constant) {
-        Layout layout = form.layout;
-        Shape shape = form.shape;
-        TRY(tensor_allocate(&form, form.dtype, &shape, planner->err));
-        form.layout = layout;
+        Tensor memory;
+        TRY(tensor_allocate(&memory, form.dtype, &form.shape, planner->err));
+        form.data = memory.data;
+        form.owner = memory.owner;
         convert(known, &form);
     } else {
         int64_t recipe[2 * MAX_RANK + 2] = {known->dtype, form.dtype};
@@ -57,7 +57,7 @@ static Status convert_known(Planner *planner, const Slot *source, Tensor form, S
 static Status try_onednn(Planner *planner, const Tensor *from, const Tensor *to, Step *step) {
     Reason *reason = &step->choice.reason;
     *reason = program_bars_onednn(planner->program, NULL);
-    if (*reason == REASON_NONE && (from->dtype != DTYPE_F32 || to->dtype != DTYPE_F32)) {
+    if (*reason == REASON_NONE && !(tensor_stands_for_f32(from) && tensor_stands_for_f32(to))) {
         *reason = REASON_UNSUPPORTED;
     }
     if (*reason != REASON_NONE) {
@@ -66,7 +66,10 @@ static Status try_onednn(Planner *planner, const Tensor *from, const Tensor *to,
     OpCall call = {.dnn = {.arena = planner->plan->arena,
                            .impls = planner_impl_filter(planner),
                            .err = planner->err}};
+    Running running = planner_running(planner, NULL, from, 1, true);
+    running_enter(&running);
     Status status = op_use_dnn(&call, dnn_reorder(&call.dnn, from, to));
+    running_leave(&running);
     TRY(planner_judge_onednn(planner, NULL, status, call.kernel.declined, reason));
     if (*reason == REASON_NONE) {
         step->kernel = call.kernel;
@@ -95,13 +98,14 @@ static Status add_conversion(Planner *planner, Slot *source, const Tensor *form,
     return step_add(planner, step, &source, slot);
 }
 
-static Status find_or_add_form(Planner *planner, Slot **slot, DType dtype, Layout layout,
-                               int before_node) {
+// `form` gives the type and the layout.
+static Status find_or_add_form(Planner *planner, Slot **slot, Tensor form, int before_node) {
     Slot *source = *slot;
-    Tensor form = {.dtype = dtype, .layout = layout, .shape = source->operand.tensor.shape};
+    form.shape = source->operand.tensor.shape;
     for (Slot *other = source; other; other = other->other_form) {
         const Tensor *tensor = &other->operand.tensor;
-        if (tensor->dtype == dtype && layout_same(&tensor->layout, &layout, &form.shape)) {
+        if (tensor->dtype == form.dtype &&
+            layout_same(&tensor->layout, &form.layout, &form.shape)) {
             // Equal in memory, but the reader may look at how the layout is spelled.
             return slot_view(planner, other, other->value, &form, slot);
         }
@@ -114,9 +118,25 @@ static Status find_or_add_form(Planner *planner, Slot **slot, DType dtype, Layou
 }
 
 Status slot_in_layout(Planner *planner, Slot **slot, Layout layout, int before_node) {
-    return find_or_add_form(planner, slot, (*slot)->operand.tensor.dtype, layout, before_node);
+    const Tensor *now = &(*slot)->operand.tensor;
+    Tensor form = {.dtype = now->dtype, .layout = layout, .lowered = now->lowered};
+    return find_or_add_form(planner, slot, form, before_node);
 }
 
 Status slot_as_type(Planner *planner, Slot **slot, DType dtype, int before_node) {
-    return find_or_add_form(planner, slot, dtype, (*slot)->operand.tensor.layout, before_node);
+    Tensor form = {.dtype = dtype, .layout = (*slot)->operand.tensor.layout};
+    return find_or_add_form(planner, slot, form, before_node);
+}
+
+Status slot_lower(Planner *planner, Slot **slot, int before_node) {
+    Tensor form = {.dtype = DTYPE_BF16, .layout = (*slot)->operand.tensor.layout, .lowered = true};
+    return find_or_add_form(planner, slot, form, before_node);
+}
+
+Status slot_in_form(Planner *planner, Slot **slot, const Tensor *wanted, int before_node) {
+    if (wanted->lowered != (*slot)->operand.tensor.lowered) {
+        TRY(wanted->lowered ? slot_lower(planner, slot, before_node)
+                            : slot_as_type(planner, slot, DTYPE_F32, before_node));
+    }
+    return slot_in_layout(planner, slot, wanted->layout, before_node);
 }

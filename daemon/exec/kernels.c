@@ -14,6 +14,8 @@ typedef struct {
     Fusion fusions[MAX_FOLLOWERS + 1]; // by the number of followers that they cover
     OpCall attempt;                    // the newest call to a prepare function
     int fused;                         // the followers in it
+    bool lowers;                       // it asks for bf16 where the model has f32
+    const char *dtype_reason;          // why it does not, though that was tried
 } Chooser;
 
 // Whether the next follower extends the fusion. Its errors are left for its own turn.
@@ -22,7 +24,7 @@ static Status try_follower(Chooser *chooser, bool *joins) {
     const Task *task = chooser->head->task + chooser->follower_count + 1;
     const OpCall *head = &chooser->head->call;
     int chained_value = task[-1].node->outputs[0];
-    Slot result = {.operand = {head->outputs[0], NO_STORAGE}, .value = chained_value};
+    Slot result = {.operand = {head->outputs[0], NO_STORAGE, chained_value}, .value = chained_value};
     Placement follower;
     planner->slots[chained_value] = &result;
     Status opened = placement_open(planner, task, &follower);
@@ -35,7 +37,11 @@ static Status try_follower(Chooser *chooser, bool *joins) {
     }
     Fusion *fusion = &chooser->fusions[chooser->follower_count + 1];
     *fusion = fusion[-1];
-    *joins = !program_fell_back(planner->program, task->node) && placement_is_ready(&follower) &&
+    const PrecisionPlan *precision = &planner->program->precision;
+    bool precision_agrees =
+        !chooser->lowers || precision_of_task(precision, task) == PRECISION_BF16;
+    *joins = precision_agrees && !program_fell_back(planner->program, task->node) &&
+             placement_is_ready(&follower) &&
              (!task->pattern || head->outputs[0].shape.rank >= task->pattern->min_rank) &&
              op_call_infer(&follower.call) == STATUS_OK &&
              fusion_extend(fusion, head, &follower.call, chained);
@@ -81,25 +87,30 @@ static Status start_attempt(Chooser *chooser, int fused) {
             raised.layout = LAYOUT_PLAIN;
             TRY(slot_view(planner, *slot, (*slot)->value, &raised, slot));
         }
-        call->inputs[room + i] = raised;
+        call->inputs[room + i] = slot_as_declared(*slot);
     }
+    if (chooser->lowers) {
+        lowering_apply(planner, head, fused, call);
+    }
+    call->precision = precision_of_task(&planner->program->precision, head->task);
+    call->scaling = policy_scaling(planner->program->policy);
     call->prefer_onednn = policy_prefers_onednn(planner->program->policy, node);
     call->input_from_onednn = head->inputs[0] && head->inputs[0]->from_onednn;
     return STATUS_OK;
 }
 
-static Status try_onednn(Chooser *chooser, Reason *reason) {
+// An epilogue can narrow the choice of implementations, so each shorter one gets its turn.
+static Status ask_onednn(Chooser *chooser, Reason *reason) {
     Planner *planner = chooser->planner;
-    const Node *node = chooser->head->call.node;
-    *reason = program_bars_onednn(planner->program, node);
-    if (*reason != REASON_NONE) {
-        return STATUS_OK;
-    }
-    // An epilogue can narrow the choice of implementations, so each shorter one gets its turn.
+    OpCall *call = &chooser->attempt;
     for (int fused = chooser->follower_count; fused >= 0; fused--) {
         TRY(start_attempt(chooser, fused));
-        Status status = op_call_prepare_onednn(&chooser->attempt, planner_impl_filter(planner));
-        TRY(planner_judge_onednn(planner, node, status, chooser->attempt.kernel.declined, reason));
+        Running running =
+            planner_running(planner, call->node, call->inputs, call->input_count, true);
+        running_enter(&running);
+        Status status = op_call_prepare_onednn(call, planner_impl_filter(planner));
+        running_leave(&running);
+        TRY(planner_judge_onednn(planner, call->node, status, call->kernel.declined, reason));
         if (*reason != REASON_UNSUPPORTED && *reason != REASON_IMPLS_OFF) {
             break;
         }
@@ -107,17 +118,34 @@ static Status try_onednn(Chooser *chooser, Reason *reason) {
     return STATUS_OK;
 }
 
-static Status use_native(Chooser *chooser) {
+static Status try_onednn(Chooser *chooser, Reason *reason) {
+    if (*reason == REASON_NONE) {
+        TRY(ask_onednn(chooser, reason));
+    }
+    if (chooser->lowers && *reason != REASON_NONE) {
+        chooser->lowers = false;
+        chooser->dtype_reason = DTYPE_REASON_UNSUPPORTED;
+        TRY(*reason == REASON_FALLBACK ? STATUS_OK : ask_onednn(chooser, reason));
+    }
+    return STATUS_OK;
+}
+
+static Status use_native(Chooser *chooser, Reason reason) {
+    OpCall *call = &chooser->attempt;
+    bool is_forced = reason != REASON_NATIVE_FASTER && reason != REASON_NO_KERNEL;
+    bool computes = !(chooser->head->call.node->op->flags & OP_MOVES_DATA);
+    chooser->dtype_reason = is_forced && computes ? DTYPE_REASON_NATIVE : NULL;
     // Followers that the lists allow on oneDNN run there, whatever became of their head.
     int most = chooser->head->task->may_use_onednn ? 0 : chooser->follower_count;
     for (int fused = most; fused >= 0; fused--) {
         TRY(start_attempt(chooser, fused));
-        TRY(op_call_prepare_native(&chooser->attempt));
-        if (!chooser->attempt.kernel.declined) {
+        call->precision = reason == REASON_NATIVE_FASTER ? call->precision : PRECISION_F32;
+        TRY(op_call_prepare_native(call));
+        if (!call->kernel.declined) {
             return STATUS_OK;
         }
     }
-    return OP_UNSUPPORTED(&chooser->attempt, "no kernel takes these types and shapes");
+    return OP_UNSUPPORTED(call, "no kernel takes these types and shapes");
 }
 
 static Status add_step(Chooser *chooser, Slot **outputs) {
@@ -135,7 +163,7 @@ static Status add_step(Chooser *chooser, Slot **outputs) {
     };
     for (int i = 0; i < step.input_room; i++) {
         if (inputs[i]) {
-            TRY(slot_in_layout(planner, &inputs[i], call->inputs[i].layout, call->node->id));
+            TRY(slot_in_form(planner, &inputs[i], &call->inputs[i], call->node->id));
         }
     }
     for (int i = 0; i < call->output_count; i++) {
@@ -145,6 +173,14 @@ static Status add_step(Chooser *chooser, Slot **outputs) {
         }
     }
     return step_add(planner, step, inputs, outputs);
+}
+
+static DType dtype_computed(const Chooser *chooser) {
+    const OpCall *call = &chooser->attempt;
+    if (call->kernel.dtype || chooser->lowers) {
+        return chooser->lowers ? DTYPE_BF16 : call->kernel.dtype;
+    }
+    return (call->input_count ? call->inputs : call->outputs)->dtype;
 }
 
 static Status commit(Chooser *chooser, Reason reason) {
@@ -161,8 +197,11 @@ static Status commit(Chooser *chooser, Reason reason) {
     KernelChoice choice = {
         .backend = reason == REASON_NONE ? BACKEND_ONEDNN : BACKEND_NATIVE,
         .reason = reason,
-        .dtype = (call->input_count ? call->inputs : call->outputs)->dtype,
+        .dtype = dtype_computed(chooser),
+        .dtype_reason =
+            call->kernel.dtype_reason ? call->kernel.dtype_reason : chooser->dtype_reason,
         .impl = call->kernel.impl,
+        .flops = call->flops,
     };
     for (int i = 0; i <= chooser->fused; i++) {
         TRY(placement_note(planner, &head->task[i], choice, call->node));
@@ -171,12 +210,13 @@ static Status commit(Chooser *chooser, Reason reason) {
 }
 
 Status place_kernel(Planner *planner, Placement *head, int follower_count, int *fused) {
-    Chooser chooser = {.planner = planner, .head = head};
-    Reason reason = REASON_NONE;
+    Reason reason = program_bars_onednn(planner->program, head->call.node);
+    Chooser chooser = {planner, head,
+                       .lowers = reason == REASON_NONE && lowering_suits(planner, head)};
     TRY(gather_followers(&chooser, follower_count));
     TRY(try_onednn(&chooser, &reason));
     if (reason != REASON_NONE) {
-        TRY(use_native(&chooser));
+        TRY(use_native(&chooser, reason));
     }
     *fused = chooser.fused;
     return commit(&chooser, reason);

@@ -4,7 +4,7 @@
 
 static bool guard_holds(const Tensor *assumed, const Tensor *actual) {
     if (assumed->dtype != actual->dtype || assumed->constant != actual->constant ||
-        !shape_equal(&assumed->shape, &actual->shape)) {
+        assumed->lowered != actual->lowered || !shape_equal(&assumed->shape, &actual->shape)) {
         return false;
     }
     if (assumed->constant) {

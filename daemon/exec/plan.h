@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     Tensor tensor; // it owns nothing; its data is set if it is known
     int storage;
+    int value; // its id, in the operands of a step
 } Operand;
 
 typedef struct {
@@ -74,11 +75,13 @@ typedef struct {
     int storage_count;
     int step_count;
     int export_count;
+    int known_count;
     int choice_count;
     Guard *guards;
     Storage *storages;
     Step *steps;
     Export *exports;
+    Export *knowns; // computed while planning; a kernel may have folded them in
     NodeChoice *choices;
 
     int widest_step; // the most operands that a step has

@@ -20,6 +20,18 @@ ImplFilter planner_impl_filter(const Planner *planner) {
     return (ImplFilter){impl_is_off, planner->program->policy};
 }
 
+Running planner_running(const Planner *planner, const Node *node, const Tensor *inputs,
+                        int input_count, bool onednn) {
+    return (Running){.model = planner->program->name,
+                     .model_digest = planner->model->content_digest,
+                     .node = node ? node->name : RUNNING_REORDER_NODE,
+                     .op = node ? node->op_type : RUNNING_REORDER_OP,
+                     .onednn = onednn,
+                     .preparing = true,
+                     .inputs = inputs,
+                     .input_count = input_count};
+}
+
 Status planner_judge_onednn(Planner *planner, const Node *node, Status status, Decline declined,
                             Reason *reason) {
     static const Reason reasons[] = {
@@ -70,17 +82,20 @@ static Status place_task(Planner *planner, const Task *task, int follower_count,
 // For a pattern that does not hold at these types or shapes. Its members have no steering operands
 // but constants, so they are all ready.
 static Status place_members(Planner *planner, const Task *task) {
+    int placed = 0;
+    if (task->pattern->prelude) {
+        TRY(place_task(planner, &(Task){.node = task->pattern->prelude}, 0, &placed));
+    }
     for (int i = 0; i < task->pattern->member_count; i++) {
         Task member = {.node = task->pattern->members[i], .may_use_onednn = task->may_use_onednn};
-        int placed = 0;
         TRY(place_task(planner, &member, 0, &placed));
     }
     return STATUS_OK;
 }
 
 static bool pattern_holds(const Pattern *pattern, OpCall *call) {
-    return call->inputs[0].dtype == DTYPE_F32 && call->inputs[0].shape.rank >= pattern->min_rank &&
-           op_call_infer(call) == STATUS_OK;
+    return (pattern->takes_codes || call->inputs[0].dtype == DTYPE_F32) &&
+           call->inputs[0].shape.rank >= pattern->min_rank && op_call_infer(call) == STATUS_OK;
 }
 
 // Leaves `placed` at 0 if the task has to wait for a request's data.
@@ -95,13 +110,17 @@ static Status place_task(Planner *planner, const Task *task, int follower_count,
         *placed = 1;
         return place_members(planner, task);
     }
+    TRY(lowering_settle_inputs(planner, &placement));
     if (op_call_needs_widening(call)) {
         TRY(widen_inputs(planner, &placement));
     }
+    Running running = planner_running(planner, task->node, call->inputs, call->input_count, false);
+    running_enter(&running);
     Status status = task->pattern ? STATUS_OK : op_call_infer(call);
     if (status == STATUS_OK) {
         status = place_inferred(planner, &placement, follower_count, placed);
     }
+    running_leave(&running);
     return node_context(task->node, status, planner->err);
 }
 
@@ -129,7 +148,9 @@ static Status place_tasks(Planner *planner, const Task *end) {
 static Status export_value(Planner *planner, const Node *producer, int value) {
     Plan *plan = planner->plan;
     Slot *slot = planner->slots[value];
-    TRY(slot_in_layout(planner, &slot, LAYOUT_PLAIN, producer->id + 1));
+    Tensor wanted = {.lowered = slot->operand.tensor.lowered &&
+                                !planner->program->precision.values[value].must_be_f32};
+    TRY(slot_in_form(planner, &slot, &wanted, producer->id + 1));
     TRY(PLAN_APPEND(planner, exports, export_count));
     plan->exports[plan->export_count - 1] = (Export){value, slot->operand};
     int storage = slot->operand.storage;
@@ -154,6 +175,19 @@ static Status export_live_values(Planner *planner, const TaskList *tasks) {
     return STATUS_OK;
 }
 
+static Status list_known_values(Planner *planner) {
+    Plan *plan = planner->plan;
+    for (int value = 0; value < planner->model->value_count; value++) {
+        const Slot *slot = planner->slots[value];
+        if (slot && slot->operand.tensor.data &&
+            !tensor_present(&planner->model->values[value].constant)) {
+            TRY(PLAN_APPEND(planner, knowns, known_count));
+            plan->knowns[plan->known_count - 1] = (Export){value, slot->operand};
+        }
+    }
+    return STATUS_OK;
+}
+
 static Status plan_segment(Planner *planner, Arena *arena, const TaskList *tasks,
                            const PlanKey *key) {
     Plan *plan = ARENA_NEW(arena, Plan);
@@ -169,6 +203,7 @@ static Status plan_segment(Planner *planner, Arena *arena, const TaskList *tasks
     atomic_init(&plan->references, 1);
     TRY(place_tasks(planner, tasks->tasks + tasks->task_count));
     TRY(export_live_values(planner, tasks));
+    TRY(list_known_values(planner));
     return lay_out_slab(planner);
 }
 

@@ -3,6 +3,7 @@
 #ifndef OPGATE_EXEC_PLANNER_H
 #define OPGATE_EXEC_PLANNER_H
 
+#include "cpu/running.h"
 #include "exec/program_parts.h"
 
 // Plans from key->first as far as the values allow, at most to the end of `tasks`. The first task
@@ -34,8 +35,9 @@ typedef struct {
 typedef struct {
     const Task *task;
     OpCall call;
-    Slot **inputs;  // NULL where omitted; an epilogue's operands follow the op's own
-    DType declared; // input 0's type in the model, if the call has it widened to f32
+    Slot **inputs;      // NULL where omitted; an epilogue's operands follow the op's own
+    DType declared;     // input 0's type in the model, if the call has it widened to f32
+    bool moves_lowered; // it moves data, and the call has that in bf16 where the model has f32
 } Placement;
 
 // Adds one zeroed item to an array of the plan: `TRY(PLAN_APPEND(planner, steps, step_count))`.
@@ -45,6 +47,10 @@ typedef struct {
 MUST_USE Status plan_append(Planner *planner, void **array, int *count, size_t item_size);
 
 ImplFilter planner_impl_filter(const Planner *planner);
+
+// The record to enter while a kernel of the node (or a reorder, for NULL) is created or run.
+Running planner_running(const Planner *planner, const Node *node, const Tensor *inputs,
+                        int input_count, bool onednn);
 
 // Turns the outcome of asking oneDNN for a node's kernel (or a reorder, for NULL) into a reason,
 // which is REASON_NONE if it accepted. An error of oneDNN's own becomes a fallback.
@@ -70,14 +76,21 @@ MUST_USE Status slot_view(Planner *planner, const Slot *source, int value, const
 // trace before the node with the id `before_node`.
 MUST_USE Status slot_in_layout(Planner *planner, Slot **slot, Layout layout, int before_node);
 MUST_USE Status slot_as_type(Planner *planner, Slot **slot, DType dtype, int before_node);
+MUST_USE Status slot_lower(Planner *planner, Slot **slot, int before_node); // from f32 to bf16
+
+// The same for the layout that a kernel asked for, lowered or not as it did.
+MUST_USE Status slot_in_form(Planner *planner, Slot **slot, const Tensor *wanted, int before_node);
 
 // steps.c
 
 // Adds `step` with these slots (NULL where absent) as its operands.
 MUST_USE Status step_add(Planner *planner, Step step, Slot *const *inputs, Slot *const *outputs);
 
-// Gathers a task's inputs and opens its call.
+// Gathers a task's inputs and opens its call, in which lowered tensors are f32.
 MUST_USE Status placement_open(Planner *planner, const Task *task, Placement *placement);
+
+// The slot's tensor with the type that the model gives it.
+Tensor slot_as_declared(const Slot *slot);
 
 // Whether the task can be planned now, or has to wait for a request's data.
 bool placement_is_ready(const Placement *placement);
@@ -89,6 +102,15 @@ MUST_USE Status placement_give(Planner *planner, const Placement *placement, int
 // Notes one choice for all of a task's nodes. They count as fused into `host`, if it is another.
 MUST_USE Status placement_note(Planner *planner, const Task *task, KernelChoice choice,
                                const Node *host);
+
+// lowering.c
+
+// Before `infer`: converts the inputs of a task that takes no bf16, or that moves it.
+MUST_USE Status lowering_settle_inputs(Planner *planner, Placement *placement);
+
+// Whether to ask oneDNN for a bf16 kernel first; and what turns `call` into that question.
+bool lowering_suits(const Planner *planner, const Placement *head);
+void lowering_apply(const Planner *planner, const Placement *head, int fused, OpCall *call);
 
 // views.c: places a task that needs no kernel, if it is one.
 MUST_USE Status place_without_kernel(Planner *planner, Placement *placement, bool *placed);

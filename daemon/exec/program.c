@@ -1,9 +1,20 @@
 #include "exec/program_parts.h"
 
 #include "base/log.h"
+#include "cpu/running.h"
 
 static void release_model(void *model) {
     model_release(model);
+}
+
+static void warn_without_bf16(const Program *program) {
+    static atomic_bool warned;
+    if (program->precision.asked == PRECISION_BF16 && !dnn_has_bf16() &&
+        !atomic_exchange(&warned, true)) {
+        LOG_WARNING("precision is bf16, but the instruction set in use (%s) has no bf16: models "
+                    "run in f32",
+                    dnn_isa());
+    }
 }
 
 static Status fill(Program *program, const char *name, const Policy *policy, Error *err) {
@@ -20,6 +31,9 @@ static Status fill(Program *program, const char *name, const Policy *policy, Err
         return FAIL_NO_MEMORY(err);
     }
     TRY(schedule_build(&program->schedule, model, program->policy, arena, err));
+    TRY(precision_place(&program->precision, model, &program->schedule, program->policy, arena,
+                        err));
+    warn_without_bf16(program);
     int task_count = 0;
     for (int id = 0; id < model->graph_count; id++) {
         task_count += program->schedule.graphs[id].task_count;
@@ -88,6 +102,6 @@ void program_fall_back(Program *program, const Node *node, const Error *cause) {
     }
     atomic_fetch_add(&program->fallbacks, 1);
     LOG_WARNING("model %s: node %s (%s) falls back to its native kernel until the next reload: %s",
-                program->name, node ? node->name : "__opgate_reorder",
-                node ? node->op_type : "Reorder", cause->message);
+                program->name, node ? node->name : RUNNING_REORDER_NODE,
+                node ? node->op_type : RUNNING_REORDER_OP, cause->message);
 }

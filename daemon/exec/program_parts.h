@@ -4,6 +4,7 @@
 
 #include "exec/plan_cache.h"
 #include "exec/program.h"
+#include "passes/precision.h"
 
 struct Program {
     Arena *arena;
@@ -12,6 +13,7 @@ struct Program {
     const char *name;
     const Policy *policy;
     Schedule schedule;
+    PrecisionPlan precision;
     PlanCache *plans;
 
     // The only parts that change. Plans made before a fallback no longer fit.

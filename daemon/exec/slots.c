@@ -15,7 +15,7 @@ static Status new_slot(Planner *planner, int value, const Tensor *tensor, Slot *
     if (!*slot) {
         return FAIL_NO_MEMORY(planner->err);
     }
-    **slot = (Slot){.operand = {*tensor, NO_STORAGE}, .value = value};
+    **slot = (Slot){.operand = {*tensor, NO_STORAGE, value}, .value = value};
     (*slot)->from_constants = tensor->constant;
     return STATUS_OK;
 }
@@ -53,7 +53,7 @@ Status slot_view(Planner *planner, const Slot *source, int value, const Tensor *
     }
     copy->value = value;
     copy->other_form = NULL;
-    copy->operand.tensor.dtype = tensor->dtype;
+    copy->operand.tensor.dtype = source->operand.tensor.lowered ? DTYPE_BF16 : tensor->dtype;
     copy->operand.tensor.shape = tensor->shape;
     copy->operand.tensor.layout = tensor->layout;
     *view = copy;
@@ -72,7 +72,7 @@ static bool is_part_of_key(const Planner *planner, int value, const Tensor *tens
 
 static Status import_value(Planner *planner, int value, Slot **slot) {
     const Tensor *actual = &planner->frame[value];
-    Tensor assumed = {.dtype = actual->dtype, .shape = actual->shape};
+    Tensor assumed = {.dtype = actual->dtype, .lowered = actual->lowered, .shape = actual->shape};
     if (actual->constant) {
         assumed.constant = true;
         assumed.data = actual->data;

@@ -12,6 +12,7 @@ static Operand use_operand(Plan *plan, const Slot *slot) {
     }
     Operand operand = slot->operand;
     operand.tensor.owner = NULL;
+    operand.value = slot->value;
     return operand;
 }
 
@@ -35,6 +36,16 @@ Status step_add(Planner *planner, Step step, Slot *const *inputs, Slot *const *o
     return STATUS_OK;
 }
 
+Tensor slot_as_declared(const Slot *slot) {
+    Tensor tensor = slot->operand.tensor;
+    if (tensor.lowered) {
+        tensor.dtype = DTYPE_F32;
+        tensor.lowered = false;
+        tensor.data = NULL;
+    }
+    return tensor;
+}
+
 Status placement_open(Planner *planner, const Task *task, Placement *placement) {
     const Node *node = task->node;
     *placement = (Placement){.task = task};
@@ -47,7 +58,7 @@ Status placement_open(Planner *planner, const Task *task, Placement *placement) 
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i] != NO_VALUE) {
             TRY(slot_of(planner, node->inputs[i], &placement->inputs[i]));
-            placement->call.inputs[i] = placement->inputs[i]->operand.tensor;
+            placement->call.inputs[i] = slot_as_declared(placement->inputs[i]);
         }
     }
     return STATUS_OK;
@@ -69,6 +80,8 @@ Status placement_give(Planner *planner, const Placement *placement, int output, 
     if (placement->declared && slot->operand.tensor.dtype == DTYPE_F32 && !stays_f32) {
         TRY(slot_as_type(planner, &slot, placement->declared, call->node->id + 1));
     }
+    slot->operand.tensor.lowered |=
+        placement->moves_lowered && slot->operand.tensor.dtype == DTYPE_BF16;
     planner->slots[slot->value] = slot;
     return STATUS_OK;
 }
@@ -80,7 +93,10 @@ Status placement_note(Planner *planner, const Task *task, KernelChoice choice, c
         Reason listed = planner->program->schedule.reasons[node->id];
         NodeChoice noted = {node->id, choice};
         noted.choice.reason = listed != REASON_NONE ? listed : choice.reason;
+        noted.choice.dtype_reason =
+            precision_reason(&planner->program->precision, node, choice.dtype, choice.dtype_reason);
         if (host && host->id != node->id) {
+            noted.choice.flops = 0;
             noted.choice.impl = NULL;
             noted.choice.fused_into = planner->model->nodes[host->id];
         }

@@ -30,7 +30,7 @@ static Status infer_activation(OpCall *call) {
 
 static bool as_activation(const OpCall *call, Activation *activation) {
     *activation = ((const Params *)call->params)->activation;
-    return call->inputs[0].dtype == DTYPE_F32 && !isnan(activation->alpha) &&
+    return tensor_stands_for_f32(call->inputs) && !isnan(activation->alpha) &&
            !isnan(activation->beta);
 }
 
@@ -84,7 +84,7 @@ static float known_bound(const Tensor *bound, float if_absent) {
 static bool clip_as_activation(const OpCall *call, Activation *activation) {
     *activation = clip_between(known_bound(&call->inputs[1], -INFINITY),
                                known_bound(&call->inputs[2], INFINITY));
-    return call->inputs[0].dtype == DTYPE_F32 && activation->alpha <= activation->beta;
+    return tensor_stands_for_f32(call->inputs) && activation->alpha <= activation->beta;
 }
 
 static Status infer_gated(OpCall *call) {
@@ -108,10 +108,11 @@ static Status run_gated(OpCall *call) {
     return STATUS_OK;
 }
 
-#define FUSABLE(op_name, opset, type_set, names)                                  \
-    .name = (op_name), .since = (opset), .min_inputs = 1, .types = (type_set),    \
-    .flags = OP_ANY_LAYOUT, .attributes = (names), .params_size = sizeof(Params), \
-    .prepare_native = elementwise_prepare, .prepare_onednn = elementwise_prepare_activation
+#define FUSABLE(op_name, opset, type_set, names)                               \
+    .name = (op_name), .since = (opset), .min_inputs = 1, .types = (type_set), \
+    .flags = OP_ANY_LAYOUT | OP_BF16_FOLLOWS, .attributes = (names),           \
+    .params_size = sizeof(Params), .prepare_native = elementwise_prepare,      \
+    .prepare_onednn = elementwise_prepare_activation
 #define ACTIVATION(op_name, opset, type_set, names, ...)                        \
     {                                                                           \
         FUSABLE(op_name, opset, type_set, names),                               \

@@ -190,7 +190,7 @@ static Status prepare_pow_onednn(OpCall *call) {
         return op_decline(call, DECLINE_UNSUPPORTED);
     }
     call->kernel.in_place &= INPUT_BIT(0);
-    return op_use_dnn(call, dnn_unary(&call->dnn, DNN_SQUARE, tensor_count(call->inputs)));
+    return op_use_dnn(call, dnn_unary(&call->dnn, DNN_SQUARE, call->inputs));
 }
 
 static Status prepare_onednn_sum(OpCall *call) {
@@ -224,17 +224,22 @@ static Status prepare_onednn(OpCall *call) {
     return op_use_dnn(call, dnn_binary(&call->dnn, binary->onednn, operands, first, call->outputs));
 }
 
-#define COMMON(op_name, opset, type_set, ...)                                         \
-    .name = (op_name), .since = (opset), .types = (type_set), .flags = OP_ANY_LAYOUT, \
-    .params_size = sizeof(Params), .variant = &(const Binary) {                       \
-        .formula = __VA_ARGS__                                                        \
+#define FLAGGED(op_name, opset, type_set, op_flags, ...)                           \
+    .name = (op_name), .since = (opset), .types = (type_set), .flags = (op_flags), \
+    .params_size = sizeof(Params), .variant = &(const Binary) {                    \
+        .formula = __VA_ARGS__                                                     \
     }
-#define PAIR(...) COMMON(__VA_ARGS__), .min_inputs = 2, .max_inputs = 2, .run = run_binary
+#define COMMON(op_name, opset, type_set, ...) \
+    FLAGGED(op_name, opset, type_set, OP_ANY_LAYOUT, __VA_ARGS__)
+#define TWO_INPUTS .min_inputs = 2, .max_inputs = 2, .run = run_binary
+#define PAIR(...) COMMON(__VA_ARGS__), TWO_INPUTS
 #define PLAIN_PAIR(...) PAIR(__VA_ARGS__), .infer = infer_binary, .prepare_native = prepare_native
 #define ARITHMETIC(op_name, ...)                                                            \
     {                                                                                       \
-        PLAIN_PAIR(op_name, 6, TYPES_NUMBER, __VA_ARGS__), .attributes = OLD_BROADCAST,     \
-                                                           .prepare_onednn = prepare_onednn \
+        FLAGGED(op_name, 6, TYPES_NUMBER, OP_ANY_LAYOUT | OP_BF16_FOLLOWS | OP_BF16_EITHER, \
+                __VA_ARGS__),                                                               \
+            TWO_INPUTS, .infer = infer_binary, .prepare_native = prepare_native,            \
+                        .attributes = OLD_BROADCAST, .prepare_onednn = prepare_onednn       \
     }
 #define MANY(op_name, type_set, ...)                                        \
     {                                                                       \

@@ -106,7 +106,8 @@ Status op_call_prepare_onednn(OpCall *call, ImplFilter impls) {
     const Op *op = call->node->op;
     start_kernel(call);
     // oneDNN reports success on empty tensors and on integers that it gets wrong.
-    bool fits = dtype_in(call->inputs[0].dtype, op->onednn_types ? op->onednn_types : TYPES_F32) &&
+    DType dtype = call->inputs[0].lowered ? DTYPE_F32 : call->inputs[0].dtype;
+    bool fits = dtype_in(dtype, op->onednn_types ? op->onednn_types : TYPES_F32) &&
                 tensor_count(&call->inputs[0]) > 0;
     for (int i = 0; fits && i < call->output_count; i++) {
         fits = tensor_count(&call->outputs[i]) > 0;

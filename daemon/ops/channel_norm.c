@@ -198,9 +198,9 @@ static Status prepare_onednn(OpCall *call) {
                                 : dnn_batch_norm(&call->dnn, input, params->epsilon));
 }
 
-#define COMMON(op_name, opset, inputs, names)                                            \
-    .name = (op_name), .since = (opset), .min_inputs = (inputs), .max_inputs = (inputs), \
-    .types = TYPES_FLOAT, .flags = OP_ANY_LAYOUT, .attributes = (names),                 \
+#define COMMON(op_name, opset, inputs, names)                                              \
+    .name = (op_name), .since = (opset), .min_inputs = (inputs), .max_inputs = (inputs),   \
+    .types = TYPES_FLOAT, .flags = OP_ANY_LAYOUT | OP_BF16_FOLLOWS, .attributes = (names), \
     .params_size = sizeof(Params), .prepare_onednn = prepare_onednn
 #define GROUPED(op_name, opset, names)                                                            \
     {                                                                                             \

@@ -52,6 +52,9 @@ static Status infer(OpCall *call) {
         shape.dims[2 + i] = conv->window.axes[i].input;
     }
     op_set_output(call, 0, call->inputs[X].dtype, &shape);
+    const Shape *weights = &call->inputs[W].shape;
+    call->flops = op_product_flops(conv->transposed ? &call->inputs[X].shape : &shape,
+                                   shape_product(weights, 1, weights->rank));
     return STATUS_OK;
 }
 
@@ -186,7 +189,7 @@ static Status prepare_onednn(OpCall *call) {
 #define CONVOLUTION(op_name, is_transposed, more_attributes)                                       \
     {                                                                                              \
         .name = (op_name), .since = 1, .min_inputs = 2, .max_inputs = 3, .types = TYPES_FLOAT,     \
-        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32 | OP_FUSES_CHANNELS,                               \
+        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32 | OP_FUSES_CHANNELS | OP_BF16_GAINS,               \
         .attributes = WINDOW_ATTRIBUTES " group:i" more_attributes, .params_size = sizeof(Params), \
         .variant = &(const bool){is_transposed}, .infer = infer, .run = run_f32,                   \
         .prepare_native = prepare_native, .prepare_onednn = prepare_onednn,                        \

@@ -56,5 +56,5 @@ Status elementwise_prepare_activation(OpCall *call) {
     }
     TRY(elementwise_share_layout(call));
     call->kernel.in_place &= INPUT_BIT(0);
-    return op_use_dnn(call, dnn_activation(&call->dnn, &activation, tensor_count(call->inputs)));
+    return op_use_dnn(call, dnn_activation(&call->dnn, &activation, call->inputs));
 }

@@ -235,7 +235,9 @@ static Status run_scatter(OpCall *call) {
     .name = (op_name), .since = (first_opset), .min_inputs = (inputs), .max_inputs = (inputs), \
     .types = TYPES_TENSOR, .attributes = (accepted), .params_size = sizeof(Indexing),          \
     .variant = &(addressing)
-#define GATHERS .infer = infer_gather, .prepare_native = reserve_offsets, .run = run_gather
+#define GATHERS                                                                       \
+    .flags = OP_MOVES_DATA, .infer = infer_gather, .prepare_native = reserve_offsets, \
+    .run = run_gather
 #define SCATTERS                                                                        \
     .flags = OP_HALF_AS_F32, .infer = infer_scatter, .prepare_native = prepare_scatter, \
     .run = run_scatter

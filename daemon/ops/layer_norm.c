@@ -139,14 +139,15 @@ static Status prepare_onednn(OpCall *call) {
     }
     const LayerNorm *norm = &params->norm;
     call->kernel.in_place = INPUT_BIT(0);
-    return op_use_dnn(call, dnn_layer_norm(&call->dnn, &SHAPE(norm->rows, norm->length),
-                                           norm->centred, bias_of(call), norm->epsilon));
+    Tensor matrix = {call->inputs[0].dtype, .shape = SHAPE(norm->rows, norm->length)};
+    return op_use_dnn(
+        call, dnn_layer_norm(&call->dnn, &matrix, norm->centred, bias_of(call), norm->epsilon));
 }
 
-#define ROW(op_name, opset, centred)                                              \
-    .name = (op_name), .since = (opset), .min_inputs = 2, .types = TYPES_FLOAT,   \
-    .attributes = "axis:i epsilon:f stash_type:i", .params_size = sizeof(Params), \
-    .variant = &(const bool){centred}, .infer = infer_layer_norm,                 \
+#define ROW(op_name, opset, centred)                                                             \
+    .name = (op_name), .since = (opset), .min_inputs = 2, .types = TYPES_FLOAT,                  \
+    .flags = OP_BF16_FOLLOWS, .attributes = "axis:i epsilon:f stash_type:i",                     \
+    .params_size = sizeof(Params), .variant = &(const bool){centred}, .infer = infer_layer_norm, \
     .prepare_native = prepare_native, .run = run_general, .prepare_onednn = prepare_onednn
 
 static const Op layer_norm_ops[] = {

@@ -81,6 +81,7 @@ static Status infer_product(OpCall *call) {
     product->shape.dims[product->shape.rank++] = product->m;
     product->shape.dims[product->shape.rank++] = product->n;
     op_set_output(call, 0, call->inputs[A].dtype, &output);
+    call->flops = op_product_flops(&output, product->k);
     return STATUS_OK;
 }
 
@@ -155,7 +156,8 @@ static Status prepare_operands(OpCall *call) {
     *epilogue = *call->epilogue;
     call->outputs[0].layout = LAYOUT_PLAIN;
     set_factors(call);
-    bool computes_f32 = call->inputs[A].dtype == DTYPE_F32 && tensor_count(&call->outputs[0]) > 0;
+    bool computes_f32 =
+        tensor_stands_for_f32(&call->inputs[A]) && tensor_count(&call->outputs[0]) > 0;
     // A vector operand drops an axis from the output, and the epilogue speaks of the output's axes.
     bool axes_agree = call->outputs[0].shape.rank == params->product.shape.rank ||
                       (call->inputs[A].shape.rank == 1 && call->inputs[B].shape.rank == 2);
@@ -252,23 +254,24 @@ static Status prepare_onednn(OpCall *call) {
     }
     // If it is the strides that oneDNN cannot take, a plain copy of A, and then of B, will do.
     DnnBuild fresh = call->dnn;
-    TRY(dnn_matmul(&call->dnn, &params->product, call->inputs, &params->epilogue));
+    TRY(dnn_matmul(&call->dnn, &params->product, call->inputs, call->outputs, &params->epilogue));
     for (int i = A; i <= B && call->dnn.declined; i++) {
         if (!tensor_is_plain(&call->inputs[i])) {
             call->inputs[i].layout = LAYOUT_PLAIN;
             set_factors(call);
             call->dnn = fresh;
-            TRY(dnn_matmul(&call->dnn, &params->product, call->inputs, &params->epilogue));
+            TRY(dnn_matmul(&call->dnn, &params->product, call->inputs, call->outputs,
+                           &params->epilogue));
         }
     }
     return op_use_dnn(call, STATUS_OK);
 }
 
-#define PRODUCT_FIELDS                                                                \
-    .since = 1, .min_inputs = 2,                                                      \
-    .types = TYPES_FLOAT | TYPES_INDEX | DTYPE_BIT(DTYPE_U32) | DTYPE_BIT(DTYPE_U64), \
-    .flags = OP_ANY_LAYOUT | OP_READS_STRIDES | OP_HALF_AS_F32 | OP_FUSES_COLUMNS,    \
-    .params_size = sizeof(Params), .run = run_f32, .prepare_native = prepare_native,  \
+#define PRODUCT_FIELDS                                                                             \
+    .since = 1, .min_inputs = 2,                                                                   \
+    .types = TYPES_FLOAT | TYPES_INDEX | DTYPE_BIT(DTYPE_U32) | DTYPE_BIT(DTYPE_U64),              \
+    .flags = OP_ANY_LAYOUT | OP_READS_STRIDES | OP_HALF_AS_F32 | OP_FUSES_COLUMNS | OP_BF16_GAINS, \
+    .params_size = sizeof(Params), .run = run_f32, .prepare_native = prepare_native,               \
     .prepare_onednn = prepare_onednn
 
 static const Op products[] = {

@@ -14,6 +14,7 @@
 #include "dnn/kernel.h"
 #include "graph/graph.h"
 #include "native/epilogue.h"
+#include "tensor/precision.h"
 
 typedef struct OpCall OpCall;
 typedef Status (*OpFunction)(OpCall *call);
@@ -22,10 +23,12 @@ typedef Status (*OpFunction)(OpCall *call);
 typedef struct {
     Decline declined;
     OpFunction run;
-    const char *impl;     // static; for native kernels "portable" unless set
-    size_t scratch_bytes; // for all threads together
-    uint32_t in_place;    // bit i: output 0 may be input i's memory, where the two are alike
-    const DnnKernel *dnn; // set by op_use_dnn
+    const char *impl;         // static; for native kernels "portable" unless set
+    size_t scratch_bytes;     // for all threads together
+    uint32_t in_place;        // bit i: output 0 may be input i's memory, where the two are alike
+    const DnnKernel *dnn;     // set by op_use_dnn
+    DType dtype;              // what it computes in, if that is not input 0's type
+    const char *dtype_reason; // why it does not use the call's precision: a DTYPE_REASON_*
 } Kernel;
 
 // What control flow needs from the executor.
@@ -58,6 +61,9 @@ struct OpCall {
     Kernel kernel;            // prepare's answer
     DnnBuild dnn;             // for prepare_onednn to pass to dnn/
     bool prefer_onednn;       // the operator asked: do not decline with DECLINE_NATIVE_FASTER
+    Precision precision;      // the lowest that this kernel may choose to compute in
+    Scaling8 scaling;         // of weights that it quantises
+    double flops;             // infer may set it: the arithmetic operations of one run
     bool input_from_onednn;   // a oneDNN kernel laid input 0 out
     bool view;                // infer may set it: output 0 is input 0's elements in the same order
     uint32_t f32_outputs;     // infer may set it, by bit: outputs that OP_HALF_AS_F32 leaves f32
@@ -85,6 +91,14 @@ enum {
     OP_FUSES_COLUMNS = 1 << 5,
     // Its kernels read permuted inputs at no cost, so a Transpose before it may be a view.
     OP_READS_STRIDES = 1 << 6,
+
+    // Under "precision": "bf16". prepare_onednn may be given bf16 for inputs that `infer` saw as
+    // f32, and be asked for it as output 0. It declines what it cannot do, and is asked for f32.
+    OP_BF16_GAINS = 1 << 7,   // it is worth converting input 0 for
+    OP_BF16_FOLLOWS = 1 << 8, // only if input 0 is bf16 already
+    OP_BF16_EITHER = 1 << 9,  // beside the last: or input 1 is
+    // It copies elements and computes nothing, so all of it may be given bf16 in place of f32.
+    OP_MOVES_DATA = 1 << 10,
 };
 
 enum { VARIADIC = -1 };

@@ -111,15 +111,17 @@ static Status prepare_onednn(OpCall *call) {
 
 static const PoolKind kinds[] = {POOL_MAX, POOL_AVERAGE, POOL_LP};
 
-#define POOL_ROW(op_name, kind, infer_function)                                                   \
-    .name = (op_name), .min_inputs = 1, .max_inputs = 1, .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32, \
-    .params_size = sizeof(Pool), .variant = &kinds[kind], .infer = (infer_function),              \
+#define POOL_ROW(op_name, kind, infer_function)                                          \
+    .name = (op_name), .min_inputs = 1, .max_inputs = 1,                                 \
+    .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32 | ((kind) == POOL_LP ? 0 : OP_BF16_FOLLOWS), \
+    .params_size = sizeof(Pool), .variant = &kinds[kind], .infer = (infer_function),     \
     .run = run_any, .prepare_native = prepare_native
 
 static const Op pool_ops[] = {
     {POOL_ROW("MaxPool", POOL_MAX, infer_sliding), .since = 1, .max_outputs = 2,
      .types = TYPES_FLOAT | DTYPE_BIT(DTYPE_S8) | DTYPE_BIT(DTYPE_U8),
      .attributes = WINDOW_ATTRIBUTES " ceil_mode:i storage_order:i",
+     .onednn_types = TYPES_F32 | DTYPE_BIT(DTYPE_S8) | DTYPE_BIT(DTYPE_U8),
      .prepare_onednn = prepare_onednn},
     {POOL_ROW("AveragePool", POOL_AVERAGE, infer_sliding), .since = 1, .types = TYPES_FLOAT,
      .attributes = WINDOW_ATTRIBUTES " ceil_mode:i count_include_pad:i",

@@ -181,19 +181,19 @@ static Status plan_blocks(OpCall *call) {
 
 #define MOVE_OP(op_name, first_opset, inputs)                                                  \
     .name = (op_name), .since = (first_opset), .min_inputs = (inputs), .max_inputs = (inputs), \
-    .types = TYPES_TENSOR, .run = op_run_moves
+    .types = TYPES_TENSOR, .flags = OP_ANY_LAYOUT | OP_MOVES_DATA, .run = op_run_moves
 
 static const Op REARRANGE_OPS[] = {
-    {MOVE_OP("Transpose", 1, 1), .flags = OP_ANY_LAYOUT, .attributes = "perm:is",
-     .params_size = sizeof(Transpose), .infer = infer_transpose, .prepare_native = plan_transpose,
+    {MOVE_OP("Transpose", 1, 1), .attributes = "perm:is", .params_size = sizeof(Transpose),
+     .infer = infer_transpose, .prepare_native = plan_transpose,
      .prepare_onednn = transpose_on_onednn},
-    {MOVE_OP("Expand", 8, 2), .flags = OP_ANY_LAYOUT, .shape_inputs = INPUT_BIT(1),
-     .params_size = sizeof(MoveList), .infer = infer_expand, .prepare_native = plan_expand},
-    {MOVE_OP("Tile", 6, 2), .flags = OP_ANY_LAYOUT, .shape_inputs = INPUT_BIT(1),
-     .params_size = sizeof(MoveList), .infer = infer_tile, .prepare_native = plan_tile},
-    {MOVE_OP("DepthToSpace", 1, 1), .flags = OP_ANY_LAYOUT, .attributes = "blocksize:i! mode:s",
+    {MOVE_OP("Expand", 8, 2), .shape_inputs = INPUT_BIT(1), .params_size = sizeof(MoveList),
+     .infer = infer_expand, .prepare_native = plan_expand},
+    {MOVE_OP("Tile", 6, 2), .shape_inputs = INPUT_BIT(1), .params_size = sizeof(MoveList),
+     .infer = infer_tile, .prepare_native = plan_tile},
+    {MOVE_OP("DepthToSpace", 1, 1), .attributes = "blocksize:i! mode:s",
      .params_size = sizeof(Blocks), .infer = infer_depth_to_space, .prepare_native = plan_blocks},
-    {MOVE_OP("SpaceToDepth", 1, 1), .flags = OP_ANY_LAYOUT, .attributes = "blocksize:i! mode:s",
+    {MOVE_OP("SpaceToDepth", 1, 1), .attributes = "blocksize:i! mode:s",
      .params_size = sizeof(Blocks), .infer = infer_space_to_depth, .prepare_native = plan_blocks},
 };
 REGISTER_OPS(REARRANGE_OPS);

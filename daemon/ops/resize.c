@@ -240,14 +240,14 @@ static Status run_resize(OpCall *call) {
     return STATUS_OK;
 }
 
-#define RESIZE_ROW(op_name, first_opset, least_inputs, most_inputs, attribute_list) \
-    {                                                                               \
-        .name = (op_name), .since = (first_opset), .min_inputs = (least_inputs),    \
-        .max_inputs = (most_inputs), .types = TYPES_TENSOR,                         \
-        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32, .attributes = (attribute_list),    \
-        .shape_inputs = INPUT_BIT(most_inputs) - 2, .params_size = sizeof(Resize),  \
-        .infer = infer_resize, .run = run_resize, .prepare_native = prepare_native, \
-        .prepare_onednn = prepare_onednn                                            \
+#define RESIZE_ROW(op_name, first_opset, least_inputs, most_inputs, attribute_list)                \
+    {                                                                                              \
+        .name = (op_name), .since = (first_opset), .min_inputs = (least_inputs),                   \
+        .max_inputs = (most_inputs), .types = TYPES_TENSOR,                                        \
+        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32 | OP_BF16_FOLLOWS, .attributes = (attribute_list), \
+        .shape_inputs = INPUT_BIT(most_inputs) - 2, .params_size = sizeof(Resize),                 \
+        .infer = infer_resize, .run = run_resize, .prepare_native = prepare_native,                \
+        .prepare_onednn = prepare_onednn                                                           \
     }
 
 static const Op resize_ops[] = {

@@ -81,21 +81,21 @@ static Status prepare_native(OpCall *call) {
 }
 
 static Status prepare_onednn(OpCall *call) {
-    return op_use_dnn(call, dnn_softmax(&call->dnn, choose_lines(call)));
+    return op_use_dnn(call, dnn_softmax(&call->dnn, call->inputs, choose_lines(call)));
 }
 
-#define ROW(op_name, kind, onednn)                                                             \
+#define ROW(op_name, kind, onednn, bf16)                                                       \
     {                                                                                          \
         .name = (op_name), .since = 1, .min_inputs = 1, .max_inputs = 1, .types = TYPES_FLOAT, \
-        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32, .attributes = "axis:i",                       \
+        .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32 | (bf16), .attributes = "axis:i",              \
         .params_size = sizeof(Params), .variant = &(const SoftmaxKind){kind},                  \
         .infer = infer_softmax, .prepare_native = prepare_native, .run = axes_run_lines,       \
         .prepare_onednn = (onednn)                                                             \
     }
 
 static const Op softmax_ops[] = {
-    ROW("Softmax", SOFTMAX, prepare_onednn),
-    ROW("LogSoftmax", LOG_SOFTMAX, NULL), // oneDNN loses results near 0
-    ROW("Hardmax", HARDMAX, NULL),
+    ROW("Softmax", SOFTMAX, prepare_onednn, OP_BF16_FOLLOWS),
+    ROW("LogSoftmax", LOG_SOFTMAX, NULL, 0), // oneDNN loses results near 0
+    ROW("Hardmax", HARDMAX, NULL, 0),
 };
 REGISTER_OPS(softmax_ops);

@@ -4,6 +4,14 @@
 
 #include <string.h>
 
+double op_product_flops(const Shape *shape, int64_t terms) {
+    double flops = 2 * (double)terms;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        flops *= (double)shape->dims[axis];
+    }
+    return flops;
+}
+
 bool op_wants_output(const OpCall *call, int index) {
     return index < call->node->output_count && call->node->outputs[index] != NO_VALUE;
 }

@@ -13,6 +13,10 @@ static inline void op_set_output(OpCall *call, int index, DType dtype, const Sha
     call->outputs[index] = (Tensor){.dtype = dtype, .shape = *shape};
 }
 
+// For `call->flops`: a sum of `terms` products for each element. The shape may be too large to
+// count.
+double op_product_flops(const Shape *shape, int64_t terms);
+
 // Whether the node has that output at all.
 bool op_wants_output(const OpCall *call, int index);
 

@@ -35,7 +35,7 @@ static Status infer_unary(OpCall *call) {
 static Status prepare_onednn(OpCall *call) {
     const Unary *unary = call->node->op->variant;
     TRY(elementwise_share_layout(call));
-    return op_use_dnn(call, dnn_unary(&call->dnn, unary->onednn, tensor_count(call->inputs)));
+    return op_use_dnn(call, dnn_unary(&call->dnn, unary->onednn, call->inputs));
 }
 
 // Adding -0 leaves the sign of a zero as it is.

@@ -147,7 +147,7 @@ static Status run_dropout(OpCall *call) {
     {                                                                                  \
         .name = (op_name), .since = 1, .min_inputs = 1, .max_inputs = (inputs),        \
         .types = TYPES_TENSOR, .attributes = (accepted), .shape_inputs = INPUT_BIT(1), \
-        .infer = (function)                                                            \
+        .flags = OP_MOVES_DATA, .infer = (function)                                    \
     }
 
 static const Op VIEW_OPS[] = {
@@ -160,6 +160,7 @@ static const Op VIEW_OPS[] = {
      .min_inputs = 1,
      .max_inputs = 1,
      .types = TYPES_ANY,
+     .flags = OP_MOVES_DATA,
      .infer = infer_identity,
      .run_dynamic = share_input},
     {.name = "Dropout",
@@ -168,6 +169,7 @@ static const Op VIEW_OPS[] = {
      .max_inputs = 3,
      .max_outputs = 2,
      .types = TYPES_FLOAT,
+     .flags = OP_MOVES_DATA,
      .attributes = "ratio:f seed:i is_test:i consumed_inputs:is",
      .shape_inputs = INPUT_BIT(DROPOUT_RATIO) | INPUT_BIT(DROPOUT_TRAINING),
      .infer = infer_dropout,

@@ -7,20 +7,35 @@
 #include <string.h>
 #include <strings.h>
 
+// Each `ops_off` comes just after its `ops_on`.
+static const struct {
+    const char *name;
+    ListKind role;
+} KINDS[] = {
+    [LIST_OPS_ON] = {"ops_on", LIST_OPS_ON},
+    [LIST_OPS_OFF] = {"ops_off", LIST_OPS_OFF},
+    [LIST_NODES_OFF] = {"nodes_off", LIST_NODES_OFF},
+    [LIST_IMPLS_OFF] = {"impls_off", LIST_IMPLS_OFF},
+    [LIST_PREFER] = {"prefer", LIST_PREFER},
+    [LIST_BF16_OPS_ON] = {"bf16.ops_on", LIST_OPS_ON},
+    [LIST_BF16_OPS_OFF] = {"bf16.ops_off", LIST_OPS_OFF},
+    [LIST_BF16_NODES_OFF] = {"bf16.nodes_off", LIST_NODES_OFF},
+};
+
 const char *list_kind_name(ListKind kind) {
-    static const char *const names[] = {
-        [LIST_OPS_ON] = "ops_on",       [LIST_OPS_OFF] = "ops_off", [LIST_NODES_OFF] = "nodes_off",
-        [LIST_IMPLS_OFF] = "impls_off", [LIST_PREFER] = "prefer",
-    };
-    return names[kind];
+    return KINDS[kind].name;
+}
+
+ListKind list_role(ListKind kind) {
+    return KINDS[kind].role;
 }
 
 bool level_ignores(const PolicyLevel *level, ListKind kind) {
-    return kind == LIST_OPS_OFF && level->lists[LIST_OPS_ON].count > 0;
+    return list_role(kind) == LIST_OPS_OFF && level->lists[kind - 1].count > 0;
 }
 
 bool entry_names_node(ListKind kind, const char *entry) {
-    return kind == LIST_NODES_OFF || (kind == LIST_PREFER && !op_name_is_known(entry));
+    return list_role(kind) == LIST_NODES_OFF || (kind == LIST_PREFER && !op_name_is_known(entry));
 }
 
 static const char *skip_spaces(const char *text) {

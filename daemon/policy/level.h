@@ -10,6 +10,9 @@ typedef enum {
     LIST_NODES_OFF,
     LIST_IMPLS_OFF,
     LIST_PREFER,
+    LIST_BF16_OPS_ON,
+    LIST_BF16_OPS_OFF,
+    LIST_BF16_NODES_OFF,
     LIST_KIND_COUNT
 } ListKind;
 
@@ -25,10 +28,22 @@ typedef struct {
     const char *enabled_source; // as NameList.source
     bool disabled;
     NameList lists[LIST_KIND_COUNT];
+
+    // Of these two, the last level that gives one decides.
+    const char *precision_place; // as NameList.place; NULL if it is not given
+    Precision precision;
+    Scaling8 scaling;
+
+    // Trace names. The config never sets them, and one that the model lacks does nothing.
+    const char *const *quarantined;
+    int quarantined_count;
 } PolicyLevel;
 
-// As the config spells it: "ops_on".
+// As the config spells it: "ops_on", "bf16.ops_on".
 const char *list_kind_name(ListKind kind);
+
+// The oneDNN list whose rules it follows: LIST_OPS_ON for LIST_BF16_OPS_ON, and for itself.
+ListKind list_role(ListKind kind);
 
 // Whether the list is an `ops_off` that the `ops_on` beside it overrides.
 bool level_ignores(const PolicyLevel *level, ListKind kind);

@@ -3,6 +3,7 @@
 #define OPGATE_POLICY_POLICY_H
 
 #include "graph/graph.h"
+#include "tensor/precision.h"
 
 // Why a node runs native. Of several that apply, the lowest is given.
 typedef enum {
@@ -11,6 +12,7 @@ typedef enum {
     REASON_NOT_IN_OPS_ON,
     REASON_OPS_OFF,
     REASON_NODES_OFF,
+    REASON_QUARANTINED,
     REASON_NO_KERNEL,
     REASON_UNSUPPORTED,
     REASON_LAYOUT,
@@ -31,14 +33,22 @@ const Policy *policy_copy(const Policy *policy, Arena *arena);
 // Whether the two decide everything alike.
 bool policy_equal(const Policy *a, const Policy *b);
 
-// What the lists say of a node: REASON_NONE, or one up to REASON_NODES_OFF.
+// What the lists say of a node: REASON_NONE, or one up to REASON_QUARANTINED.
 Reason policy_judge_node(const Policy *policy, const Node *node);
 
 // The same for an op that a pattern of nodes computes.
 Reason policy_judge_op(const Policy *policy, const char *op_type);
 
-// The same for the executor's own conversions, which `ops_on` need not list.
+// The same for the executor's own conversions, which `ops_on` need not list. They are quarantined
+// all together, under the name RUNNING_REORDER_NODE.
 Reason policy_judge_reorder(const Policy *policy);
+
+Precision policy_precision(const Policy *policy);
+Scaling8 policy_scaling(const Policy *policy); // SCALING_NONE unless the precision is int8
+
+// What the bf16 lists say of a node or an op: REASON_NONE, or the list that keeps it in f32.
+Reason policy_judge_bf16_node(const Policy *policy, const Node *node);
+Reason policy_judge_bf16_op(const Policy *policy, const char *op_type);
 
 bool policy_impl_is_off(const Policy *policy, const char *impl);
 

@@ -142,6 +142,7 @@ Status tensor_share(Tensor *copy, const Tensor *source, Error *err) {
     Tensor fresh;
     TRY(tensor_allocate(&fresh, source->dtype, &source->shape, err));
     fresh.layout = source->layout;
+    fresh.lowered = source->lowered;
     if (tensor_bytes(source)) {
         memcpy(fresh.data, source->data, tensor_bytes(source));
     }

@@ -15,6 +15,7 @@ typedef struct {
     DType dtype;
     Layout layout;
     bool constant; // the data belongs to the model and neither moves nor changes while it lives
+    bool lowered;  // the model says f32, and "precision" has made it bf16
     Shape shape;
     void *data; // aligned to the element size; NULL while planning if the values are not known
     Buffer *owner;
@@ -25,6 +26,11 @@ typedef struct {
 
 static inline bool tensor_present(const Tensor *tensor) {
     return tensor->dtype != DTYPE_NONE;
+}
+
+// Whether the model has it as f32, however it lies.
+static inline bool tensor_stands_for_f32(const Tensor *tensor) {
+    return tensor->dtype == DTYPE_F32 || tensor->lowered;
 }
 
 static inline int64_t tensor_count(const Tensor *tensor) {

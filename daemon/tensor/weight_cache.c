@@ -3,6 +3,7 @@
 #include "base/huge_pool.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -23,6 +24,12 @@ struct WeightCache {
     HugePool memory;
     Entry *buckets[BUCKET_COUNT];
 };
+
+static atomic_size_t total_bytes;
+
+size_t weight_cache_total_bytes(void) {
+    return atomic_load(&total_bytes);
+}
 
 uint64_t weight_recipe(uint64_t recipe, const void *data, size_t bytes) {
     return XXH3_64bits_withSeed(data, bytes, recipe);
@@ -54,6 +61,7 @@ static Entry **find(WeightCache *cache, const Entry *key) {
 
 static void entry_free(Entry *entry) {
     if (entry) {
+        atomic_fetch_sub(&total_bytes, entry->bytes);
         huge_block_free(&entry->packed);
         free(entry);
     }
@@ -94,6 +102,7 @@ static Status pack(const Entry *key, const WeightRequest *request, Entry **packe
         return FAIL_NO_MEMORY(err);
     }
     *entry = *key;
+    atomic_fetch_add(&total_bytes, key->bytes);
     pthread_mutex_lock(&key->cache->lock);
     entry->packed = huge_pool_take(&key->cache->memory, key->bytes);
     pthread_mutex_unlock(&key->cache->lock);

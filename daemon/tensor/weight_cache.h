@@ -27,6 +27,9 @@ uint64_t weight_recipe(uint64_t recipe, const void *data, size_t bytes);
 // A cache that lasts as long as `arena`, which must outlive every holder. NULL without memory.
 WeightCache *weight_cache_create(Arena *arena);
 
+// The packed weights of all models.
+size_t weight_cache_total_bytes(void);
+
 // Finds or makes the packed weights, and keeps them until `holder` is destroyed.
 MUST_USE Status weight_cache_get(WeightCache *cache, Arena *holder, const WeightRequest *request,
                                  const void **packed, Error *err);
