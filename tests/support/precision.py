@@ -1,0 +1,22 @@
+"""What tests of bf16 need from the CPU."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support.daemon import BUILD
+
+CPU_FLAGS = set(re.search(r"flags\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[0].split())
+HAS_BF16 = "avx512_bf16" in CPU_FLAGS
+
+# Where the CPU has AVX-512 but no bf16, this makes the daemon use oneDNN's emulation.
+BF16_ENV = {
+    "LD_PRELOAD": str(BUILD / "tests/e2e/bf16_onednn.so"),
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+}
+
+needs_bf16 = pytest.mark.skipif(
+    not {"avx512bw", "avx512vl", "avx512dq"} <= CPU_FLAGS,
+    reason="oneDNN has no bf16 kernels, real or emulated, for a CPU without AVX-512",
+)
