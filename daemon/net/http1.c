@@ -1,0 +1,337 @@
+#include "net/http1.h"
+
+#include "base/json_writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    BODY_STEP_BYTES = 64 << 10,
+    REPLY_STEP_BYTES = 256 << 10,
+    FIRST_REQUEST_WAIT_MS = 1000, // when stopping, for a peer that has only just connected
+};
+
+typedef enum { READING_HEAD, READING_BODY, RUNNING, ANSWERED } Stage;
+
+typedef struct Session Session;
+
+typedef struct {
+    Http1Call public;
+    Session *session; // NULL once the connection has gone
+    int references;   // the session, the service while it owes an answer, and each lent piece
+    Stage stage;
+    bool is_whole;
+    bool ends_connection;
+    Text unsent;     // a "100 Continue", and then the reply's head
+    Text error;      // the body of a failure
+    WireBytes *part; // the first that is not wholly sent
+    size_t part_sent;
+    size_t body_left;
+} Call;
+
+struct Session {
+    const Http1Endpoint *endpoint;
+    Connection *connection;
+    Call *call;   // NULL between requests
+    Text backlog; // input past the current request; while there is some, no more is read
+    size_t backlog_used;
+    bool has_served;
+    bool input_ended;
+    bool draining;
+    bool done; // nothing more is read or answered
+};
+
+// --- Calls
+
+static void call_release(void *context) {
+    Call *call = context;
+    if (--call->references == 0) {
+        text_free(&call->unsent);
+        text_free(&call->error);
+        arena_destroy(call->public.arena);
+    }
+}
+
+static Call *call_create(Session *session) {
+    Arena *arena = arena_create();
+    Call *call = arena ? ARENA_NEW(arena, Call) : NULL;
+    Http1Request *request = call ? http1_request_create(arena) : NULL;
+    if (!request) {
+        arena_destroy(arena);
+        return NULL;
+    }
+    call->public = (Http1Call){arena, request, .context = session->endpoint->context};
+    call->session = session;
+    call->references = 1;
+    return call;
+}
+
+static void cancel_call(const Call *call) {
+    if (call && call->stage == RUNNING && call->public.cancelled) {
+        atomic_store(call->public.cancelled, true);
+    }
+}
+
+static void be_patient(const Session *session) {
+    connection_set_alarm(session->connection, session->endpoint->patience_ms);
+}
+
+// --- Answers
+
+static void write_head(Call *call, const Http1Response *response) {
+    char date[40];
+    struct tm now;
+    strftime(date, sizeof date, "%a, %d %b %Y %T GMT", gmtime_r(&(time_t){time(NULL)}, &now));
+    text_printf(&call->unsent,
+                "HTTP/1.1 %d %s\r\nDate: %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
+                "X-Content-Type-Options: nosniff\r\nCache-Control: no-store\r\n"
+                "Connection: %s\r\n%s\r\n",
+                response->status, http1_status_phrase(response->status), date,
+                response->content_type, call->body_left,
+                call->ends_connection ? "close" : "keep-alive",
+                response->headers ? response->headers : "");
+}
+
+static void queue_response(Session *session, Call *call, const Http1Response *response) {
+    const Http1Request *request = call->public.request;
+    call->ends_connection = !call->is_whole || !request->keep_alive || session->draining;
+    call->part = ARENA_ARRAY(call->public.arena, WireBytes, response->body_parts);
+    for (size_t i = 0; call->part && i < response->body_parts; i++) {
+        call->part[i] = response->body[i];
+        call->body_left += response->body[i].size;
+    }
+    write_head(call, response);
+    if (request->method && strcmp(request->method, "HEAD") == 0) {
+        call->body_left = 0;
+    }
+    if (!call->part || call->unsent.failed || call->error.failed) {
+        connection_abort(session->connection);
+    }
+    be_patient(session);
+    connection_wake(session->connection);
+}
+
+void http1_respond(Http1Call *public, const Http1Response *response) {
+    Call *call = (Call *)public;
+    bool was_owed = call->stage == RUNNING;
+    call->stage = ANSWERED;
+    if (call->session) {
+        queue_response(call->session, call, response);
+    }
+    if (was_owed) {
+        call_release(call);
+    }
+}
+
+void http1_fail(Http1Call *call, int status, const char *headers, const char *message) {
+    Text *json = &((Call *)call)->error;
+    json_begin_object(json, NULL);
+    json_string(json, "error", message);
+    json_end_object(json);
+    text_append(json, "\n");
+    WireBytes body = {(const uint8_t *)json->data, json->length};
+    http1_respond(call, &(Http1Response){status, "application/json", headers, &body, 1});
+}
+
+static void send_body_step(Session *session, Call *call) {
+    for (size_t room = REPLY_STEP_BYTES; room && call->body_left;) {
+        size_t rest = call->part->size - call->part_sent;
+        size_t size = rest < room ? rest : room;
+        if (size) {
+            call->references++;
+            connection_lend(session->connection, call->part->data + call->part_sent, size,
+                            call_release, call);
+        }
+        room -= size;
+        call->body_left -= size;
+        call->part_sent = size == rest ? 0 : call->part_sent + size;
+        call->part += size == rest;
+    }
+    be_patient(session);
+}
+
+// --- Requests
+
+static void refuse(Call *call) {
+    http1_fail(&call->public, call->public.request->refusal, NULL, call->public.request->reason);
+}
+
+static void expect_body(Session *session, Call *call) {
+    call->stage = READING_BODY;
+    session->endpoint->open(&call->public);
+    if (call->stage == ANSWERED) {
+        return;
+    }
+    if (!http1_request_check_length(call->public.request)) {
+        refuse(call);
+    } else if (call->public.request->expects_continue) {
+        text_append(&call->unsent, "HTTP/1.1 100 Continue\r\n\r\n");
+    }
+    be_patient(session);
+}
+
+static void run_call(Session *session, Call *call) {
+    call->is_whole = true;
+    if (call->stage == READING_HEAD) {
+        session->endpoint->open(&call->public);
+    }
+    if (call->stage != ANSWERED) {
+        call->stage = RUNNING;
+        call->references++;
+        session->endpoint->run(&call->public);
+    }
+}
+
+static bool is_reading(const Session *session) {
+    return !session->done && (!session->call || session->call->stage < RUNNING);
+}
+
+// Reads up to the end of one request.
+static void read_request(Session *session, WireBytes *input) {
+    Call *call = session->call = session->call ? session->call : call_create(session);
+    if (!call) {
+        session->done = true;
+        return;
+    }
+    Http1Request *request = call->public.request;
+    bool had_begun = request->has_begun;
+    size_t steps = request->body.length / BODY_STEP_BYTES;
+    Http1Progress progress = http1_request_read(request, input);
+    if (progress == HTTP1_BODY_FOLLOWS) {
+        expect_body(session, call);
+        progress = is_reading(session) ? http1_request_read(request, input) : HTTP1_NEEDS_MORE;
+    }
+    if (progress == HTTP1_WHOLE) {
+        run_call(session, call);
+    } else if (progress == HTTP1_REFUSED) {
+        refuse(call);
+    } else if (had_begun != request->has_begun || steps != request->body.length / BODY_STEP_BYTES) {
+        be_patient(session);
+    }
+}
+
+static void session_receive(void *context, const uint8_t *bytes, size_t size) {
+    Session *session = context;
+    WireBytes input = {bytes, size};
+    if (is_reading(session)) {
+        read_request(session, &input);
+    }
+    // What follows the last request is read and dropped, so that its sender gets to the reply.
+    if (input.size && !session->done && !session->call->ends_connection) {
+        text_append_bytes(&session->backlog, (const char *)input.data, input.size);
+        connection_hold_input(session->connection, true);
+    }
+    if (session->backlog.failed) {
+        connection_abort(session->connection);
+    }
+}
+
+static void read_backlog(Session *session) {
+    Text *backlog = &session->backlog;
+    WireBytes input = {(const uint8_t *)backlog->data + session->backlog_used,
+                       backlog->length - session->backlog_used};
+    read_request(session, &input);
+    session->backlog_used = backlog->length - input.size;
+    if (!input.size) {
+        text_free(backlog);
+        session->backlog_used = 0;
+        connection_hold_input(session->connection, false);
+    }
+}
+
+// --- The session
+
+static void end_call(Session *session) {
+    session->done |= session->call->ends_connection || session->draining;
+    session->has_served = true;
+    call_release(session->call);
+    session->call = NULL;
+    connection_set_alarm(session->connection, session->endpoint->idle_ms);
+}
+
+// The next request is read only once the last reply has left, so a peer that never reads holds
+// one reply, and one that pipelines gets one answer a turn of the loop.
+static void session_produce(void *context) {
+    Session *session = context;
+    Call *call = session->call;
+    if (call && call->stage == ANSWERED && !call->unsent.length && !call->body_left) {
+        end_call(session);
+    }
+    if (session->backlog.length && is_reading(session)) {
+        read_backlog(session);
+    }
+    call = session->call;
+    if (session->done || (session->input_ended && is_reading(session))) {
+        connection_finish(session->connection);
+        return;
+    }
+    if (call && call->unsent.length) {
+        connection_write(session->connection, call->unsent.data, call->unsent.length);
+        text_clear(&call->unsent);
+    }
+    if (call && call->body_left) {
+        send_body_step(session, call);
+    }
+}
+
+static bool is_idle(const Session *session) {
+    return is_reading(session) && (!session->call || !session->call->public.request->has_begun);
+}
+
+static void session_alarm(void *context) {
+    Session *session = context;
+    if (is_idle(session)) {
+        session->done = true;
+        connection_wake(session->connection);
+    } else if (is_reading(session)) {
+        http1_fail(&session->call->public, 408, NULL, "the request is arriving too slowly");
+    } else if (!session->call || session->call->stage != RUNNING) {
+        connection_abort(session->connection);
+    }
+}
+
+// A hang-up looks the same as a half-close. So the work is cancelled, yet its answer is sent.
+static void session_input_ended(void *context) {
+    Session *session = context;
+    session->input_ended = true;
+    cancel_call(session->call);
+}
+
+static void session_drain(void *context) {
+    Session *session = context;
+    session->draining = true;
+    if (is_idle(session)) {
+        connection_set_alarm(session->connection, session->has_served ? 0 : FIRST_REQUEST_WAIT_MS);
+    }
+}
+
+static void *session_open(const void *context, Connection *connection) {
+    Session *session = calloc(1, sizeof *session);
+    if (session) {
+        *session = (Session){.endpoint = context, .connection = connection};
+        connection_set_alarm(connection, session->endpoint->idle_ms);
+    }
+    return session;
+}
+
+static void session_close(void *context) {
+    Session *session = context;
+    if (session->call) {
+        cancel_call(session->call);
+        session->call->session = NULL;
+        call_release(session->call);
+    }
+    text_free(&session->backlog);
+    free(session);
+}
+
+const Protocol http1_protocol = {
+    .open = session_open,
+    .receive = session_receive,
+    .input_ended = session_input_ended,
+    .produce = session_produce,
+    .drain = session_drain,
+    .alarm = session_alarm,
+    .close = session_close,
+};
