@@ -2,6 +2,7 @@
 
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/precision.h"
 #include "config/state_dir.h"
 #include "config/values.h"
 
@@ -124,16 +125,22 @@ Status config_make_admin_folder(const Config *config, Error *err) {
 
 // --- The whole
 
-static Status warn_of_overrides(Config *config, const PolicyLevel *level, Error *err) {
-    const NameList *off = &level->lists[LIST_OPS_OFF];
-    for (int i = 0; i < off->count && level_ignores(level, LIST_OPS_OFF); i++) {
+static Status warn_if_ignored(Config *config, const PolicyLevel *level, ListKind on_kind,
+                              ListKind off_kind, Error *err) {
+    const NameList *off = &level->lists[off_kind];
+    for (int i = 0; i < off->count && level_ignores(level, off_kind); i++) {
         TRY(add_warning(config,
                         arena_printf(config->arena,
                                      "%s: \"%s\" is ignored: %s is not empty, and decides alone",
-                                     off->place, off->entries[i], level->lists[LIST_OPS_ON].source),
+                                     off->place, off->entries[i], level->lists[on_kind].source),
                         err));
     }
     return STATUS_OK;
+}
+
+static Status warn_of_overrides(Config *config, const PolicyLevel *level, Error *err) {
+    TRY(warn_if_ignored(config, level, LIST_OPS_ON, LIST_OPS_OFF, err));
+    return warn_if_ignored(config, level, LIST_BF16_OPS_ON, LIST_BF16_OPS_OFF, err);
 }
 
 static Status take_text(Config *config, const ConfigSource *source, const char *folder,
@@ -155,6 +162,7 @@ static Status fill(Config *config, const ConfigSource *source, const char *folde
         TRY(read_flags(config, source, folder, err));
     }
     TRY(config_choose_state_dir(config, source, folder, err));
+    TRY(config_check_precision(config, err));
     TRY(config_read_environment(config, err));
     if (!config->admin.text) {
         TRY(use_default_admin(config, err));

@@ -1,5 +1,6 @@
 #include "config/file.h"
 
+#include "config/precision.h"
 #include "config/reader.h"
 #include "config/values.h"
 #include "dnn/isa_cap.h"
@@ -27,15 +28,6 @@ static Status read_max_isa(Reader *reader, const Field *field) {
         return wrong_value(reader, field->json, "an instruction set in quotes, such as \"avx2\"");
     }
     return dnn_isa_find(field->json->valuestring, &reader->config->max_isa, reader->err);
-}
-
-static Status read_precision(Reader *reader, const Field *field) {
-    const char *name = cJSON_IsString(field->json) ? field->json->valuestring : "";
-    if (strcmp(name, "bf16") == 0 || strcmp(name, "int8") == 0) {
-        return FAIL(reader->err, STATUS_INVALID_ARGUMENT,
-                    "\"%s\" is not yet supported; only \"f32\" is", name);
-    }
-    return strcmp(name, "f32") == 0 ? STATUS_OK : wrong_value(reader, field->json, "\"f32\"");
 }
 
 static Status read_address(Reader *reader, const Field *field) {
@@ -88,7 +80,7 @@ static Status read_list(Reader *reader, const Field *field) {
         if (!cJSON_IsString(item)) {
             return wrong_value(reader, item, "a name in quotes");
         }
-        bool may_hold_comma = kind == LIST_NODES_OFF || kind == LIST_PREFER;
+        bool may_hold_comma = list_role(kind) == LIST_NODES_OFF || kind == LIST_PREFER;
         TRY(add_entries(reader->config, list, kind, item->valuestring, !may_hold_comma,
                         reader->err));
     }
@@ -144,15 +136,22 @@ static const Key ONEDNN_KEYS[] = {
     {0},
 };
 
+static const Key BF16_KEYS[] = {
+    {"ops_on", read_list, 0, .list = LIST_BF16_OPS_ON},
+    {"ops_off", read_list, 0, .list = LIST_BF16_OPS_OFF},
+    {"nodes_off", read_list, 0, .list = LIST_BF16_NODES_OFF},
+    {0},
+};
+
 static const Key MODEL_KEYS[] = {
     {"path", read_path, offsetof(ModelConfig, path), {0}},
     {"version", read_count, offsetof(ModelConfig, version), .maximum = INT_MAX},
     {"extra_versions", read_extra_versions, 0, .maximum = INT_MAX},
     {"onednn", read_object, offsetof(ModelConfig, onednn), .members = ONEDNN_KEYS},
-    {"precision", read_precision, 0, {0}},
+    {"precision", read_precision, offsetof(ModelConfig, onednn), {0}},
     {"batching", refuse_for_now, 0, {0}},
-    {"bf16", refuse_for_now, 0, {0}},
-    {"int8", refuse_for_now, 0, {0}},
+    {"bf16", read_object, offsetof(ModelConfig, onednn), .members = BF16_KEYS},
+    {"int8", read_object, offsetof(ModelConfig, onednn), .members = INT8_KEYS},
     {"verify", refuse_for_now, 0, {0}},
     {0},
 };
@@ -186,10 +185,10 @@ static const Key TOP_KEYS[] = {
     {"tracer_onednn_ops_on", read_list, offsetof(Config, onednn), .list = LIST_OPS_ON},
     {"tracer_onednn_ops_off", read_list, offsetof(Config, onednn), .list = LIST_OPS_OFF},
     {"trace", read_object, 0, .members = TRACE_KEYS},
-    {"precision", read_precision, 0, {0}},
+    {"precision", read_precision, offsetof(Config, onednn), {0}},
     {"watch", read_watch, 0, {0}},
-    {"bf16", refuse_for_now, 0, {0}},
-    {"int8", refuse_for_now, 0, {0}},
+    {"bf16", read_object, offsetof(Config, onednn), .members = BF16_KEYS},
+    {"int8", read_object, offsetof(Config, onednn), .members = INT8_KEYS},
     {"state_dir", refuse_for_now, 0, {0}},
     {"tls", refuse_for_now, 0, {0}},
     {"verify", refuse_for_now, 0, {0}},

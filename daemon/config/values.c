@@ -125,7 +125,7 @@ static Status add_entry(Config *config, NameList *list, ListKind kind, const cha
     // A gradient's name is kept, and matches nothing: an `ops_on` of such names is not empty.
     TRY(append_string(config->arena, &list->entries, &list->count,
                       arena_strndup(config->arena, start, length), err));
-    bool names_op = kind == LIST_OPS_ON || kind == LIST_OPS_OFF;
+    bool names_op = list_role(kind) == LIST_OPS_ON || list_role(kind) == LIST_OPS_OFF;
     return names_op ? check_op_name(config, list, list->entries[list->count - 1], err) : STATUS_OK;
 }
 

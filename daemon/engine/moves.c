@@ -5,9 +5,16 @@
 
 #include <string.h>
 
+// A node that planning did not reach has no type, and one without a kernel only follows others.
+static bool dtype_differs(const KernelChoice *from, const KernelChoice *to) {
+    return from->dtype != to->dtype && from->dtype != DTYPE_NONE && to->dtype != DTYPE_NONE &&
+           to->backend != BACKEND_NONE;
+}
+
 static bool kernel_differs(const KernelChoice *from, const KernelChoice *to) {
-    return from->backend != to->backend || (to->backend == BACKEND_ONEDNN && from->impl &&
-                                            to->impl && strcmp(from->impl, to->impl) != 0);
+    return from->backend != to->backend || dtype_differs(from, to) ||
+           (to->backend == BACKEND_ONEDNN && from->impl && to->impl &&
+            strcmp(from->impl, to->impl) != 0);
 }
 
 typedef struct {
@@ -44,6 +51,10 @@ int moves_write(const Moves *moves, Text *json) {
         json_string(json, "to", backend_name(move.to->backend));
         json_optional_string(json, "from_impl", move.from->impl);
         json_optional_string(json, "to_impl", move.to->impl);
+        if (dtype_differs(move.from, move.to)) {
+            json_string(json, "from_dtype", dtype_name(move.from->dtype));
+            json_string(json, "to_dtype", dtype_name(move.to->dtype));
+        }
         json_optional_string(json, "reason", move.reason);
         json_end_object(json);
     }
@@ -60,6 +71,10 @@ void moves_log(const Moves *moves, const char *asked_by) {
     for (Move move = {0}; next_move(moves, &move); text_clear(&kernels)) {
         append_kernel(&kernels, "from", move.from);
         append_kernel(&kernels, "to", move.to);
+        if (dtype_differs(move.from, move.to)) {
+            text_printf(&kernels, ", from %s to %s", dtype_name(move.from->dtype),
+                        dtype_name(move.to->dtype));
+        }
         if (move.reason) {
             text_printf(&kernels, " (%s)", move.reason);
         }

@@ -40,7 +40,7 @@ static const char *nearest_name(const Scope *scope, ListKind kind, const char *n
 static Status fail_missing(const Scope *scope, const NameList *list, ListKind kind,
                            const char *name, Error *err) {
     const char *nearest = nearest_name(scope, kind, name);
-    bool is_op = kind == LIST_NODES_OFF && op_name_is_known(name);
+    bool is_op = list_role(kind) == LIST_NODES_OFF && op_name_is_known(name);
     return FAIL(err, STATUS_INVALID_ARGUMENT, "%s: %s node named \"%.200s\"%s%s%s%s", list->place,
                 scope->description, name, nearest ? "; did you mean \"" : "",
                 nearest ? nearest : "", nearest ? "\"?" : "", is_op ? " Ops go in ops_off." : "");

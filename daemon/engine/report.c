@@ -1,9 +1,8 @@
 #include "engine/report.h"
 
 #include "base/json_writer.h"
+#include "engine/moves.h"
 #include "engine/state.h"
-
-#include <string.h>
 
 static const char EMPTY_SUMMARY[] =
     "\"lists\":[],\"disabled\":[],\"warnings\":[],\"restart_needed\":[]";
@@ -46,30 +45,12 @@ static const ServedModel *counterpart(const Generation *generation, const Served
     return other && other->model ? other : NULL;
 }
 
-static bool kernel_differs(const KernelChoice *from, const KernelChoice *to) {
-    return from->backend != to->backend || (to->backend == BACKEND_ONEDNN && from->impl &&
-                                            to->impl && strcmp(from->impl, to->impl) != 0);
-}
-
 static void write_changes(const ServedModel *old, const ServedModel *entry, const Prober *prober,
                           Text *json) {
     // Both with the new entry's shapes, which no request can change meanwhile.
     const RunTrace *before = probe_kernels(prober, entry, old->program);
     const RunTrace *after = probe_kernels(prober, entry, entry->program);
-    for (int i = 0; before && after && i < entry->model->node_count; i++) {
-        const KernelChoice *from = &before->nodes[i].choice;
-        const KernelChoice *to = &after->nodes[i].choice;
-        if (kernel_differs(from, to)) {
-            begin_node_item(entry, entry->model->nodes[i], json);
-            json_string(json, "from", backend_name(from->backend));
-            json_string(json, "to", backend_name(to->backend));
-            json_optional_string(json, "from_impl", from->impl);
-            json_optional_string(json, "to_impl", to->impl);
-            json_optional_string(json, "reason",
-                                 to->backend == BACKEND_NATIVE ? reason_name(to->reason) : NULL);
-            json_end_object(json);
-        }
-    }
+    moves_write(&(Moves){entry->info.name, entry->info.version, before, after}, json);
 }
 
 static void write_model_change(const ServedModel *entry, const char *change, Text *json) {
@@ -193,6 +174,18 @@ static const char *state_name(const ServedModel *entry) {
     return entry->error ? "stale" : "ready";
 }
 
+static const char *precision_asked(const ServedModel *entry) {
+    static const char *const names[] = {
+        [PRECISION_F32] = "f32", [PRECISION_BF16] = "bf16", [PRECISION_INT8] = "int8"};
+    PolicyLevel levels[LEVEL_COUNT];
+    served_model_levels(entry, levels);
+    Precision precision = PRECISION_F32;
+    for (int i = 0; i < LEVEL_COUNT; i++) {
+        precision = levels[i].precision_place ? levels[i].precision : precision;
+    }
+    return names[precision];
+}
+
 static void write_model(const ServedModel *entry, Text *json) {
     const ModelInfo *info = &entry->info;
     json_begin_object(json, NULL);
@@ -204,6 +197,7 @@ static void write_model(const ServedModel *entry, Text *json) {
     json_string(json, "path", entry->path);
     if (entry->model) {
         json_string(json, "config_digest", info->config_digest);
+        json_string(json, "precision", precision_asked(entry));
         json_int(json, "nodes", entry->model->node_count);
         signature_write(json, "inputs", info->inputs, info->input_count);
         signature_write(json, "outputs", info->outputs, info->output_count);

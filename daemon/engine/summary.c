@@ -74,7 +74,8 @@ static void write_entries(const Summary *summary, const char *model, ListKind ki
         OpSet ops = {0};
         json_begin_object(json, NULL);
         json_string(json, "name", name);
-        if (kind != LIST_NODES_OFF && op_set_add(&ops, name) && op_set_has(&ops, "Reorder")) {
+        if (list_role(kind) != LIST_NODES_OFF && op_set_add(&ops, name) &&
+            op_set_has(&ops, "Reorder")) {
             json_null(json, "matched");
         } else {
             int64_t matched = count_matches(summary, model, kind, name);

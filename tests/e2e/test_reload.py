@@ -95,7 +95,7 @@ BAD_CONFIGS = [
     ('{"onednn": {"ops_off": ["Rleu"]}}', 'unknown op "Rleu"; did you mean "Relu"?'),
     ('{"onednn": {"ops_off": [], "ops_off": []}}', ":1:28: onednn.ops_off: repeated key"),
     ('{"onednn": {"enabled": "no"}}', 'onednn.enabled: expected true or false, not "no"'),
-    ('{"precision": "bf16"}', "not yet supported"),
+    ('{"precision": "int8"}', "precision: int8 needs"),
     ('{"model_repository": "nowhere"}', "nowhere: No such file or directory"),
     ('{"trace": {"file": "nowhere/trace.jsonl"}}', "trace.file: cannot write to"),
     ('{"trace": {"file": "models"}}', "models: Is a directory"),
