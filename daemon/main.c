@@ -1,5 +1,6 @@
 // opgated: arguments, signals, starting and stopping.
 #include "api/api.h"
+#include "api/web.h"
 #include "base/log.h"
 #include "base/version.h"
 #include "config/flags.h"
@@ -32,6 +33,7 @@ typedef struct {
     Engine *engine;
     Door public_door;
     Door admin_door;
+    Web web;
     Letter start_letter;
     Status start_status;
     Error start_error;
@@ -146,6 +148,7 @@ static Status start(Daemon *daemon, const ConfigSource *source, Error *err) {
     TRY(config_make_admin_folder(config, err));
     TRY(open_door(daemon, config, false, err));
     TRY(open_door(daemon, config, true, err));
+    TRY(web_listen(&daemon->web, daemon->server, &daemon->public_door.api, config, err));
     engine_start(daemon->engine, post_started, daemon);
     return STATUS_OK;
 }
