@@ -47,7 +47,7 @@ is_ready() {
 write_config() {
     cat >opgate.json <<END
 {
-  "listen": {"grpc": "unix:$folder/grpc.sock", "admin": "unix:$folder/admin.sock"},
+  "listen": {"http": "off", "grpc": "unix:$folder/grpc.sock", "admin": "unix:$folder/admin.sock"},
   "models": {"digits": {"path": "digits.onnx"}},
   "trace": {"file": "trace.jsonl", "sample": 1},
   "onednn": {"ops_off": [$1]}
