@@ -1,37 +1,10 @@
 #include "cli/reports.h"
 
 #include "cli/console.h"
+#include "cli/json.h"
 #include "cli/table.h"
 
 #include <string.h>
-
-static const cJSON *field(const cJSON *object, const char *key) {
-    return cJSON_GetObjectItemCaseSensitive(object, key);
-}
-
-// The first element of an array, or NULL. The rest follow through `next`.
-static const cJSON *first(const cJSON *object, const char *key) {
-    return cJSON_IsArray(field(object, key)) ? field(object, key)->child : NULL;
-}
-
-#define EACH(item, object, key) \
-    for (const cJSON *(item) = first((object), (key)); (item); (item) = (item)->next)
-
-static const char *as_string(const cJSON *item) {
-    return cJSON_IsString(item) ? item->valuestring : "";
-}
-
-static const char *string(const cJSON *object, const char *key) {
-    return as_string(field(object, key));
-}
-
-static double number(const cJSON *object, const char *key) {
-    return cJSON_IsNumber(field(object, key)) ? field(object, key)->valuedouble : 0;
-}
-
-static bool is_true(const cJSON *object, const char *key) {
-    return cJSON_IsTrue(field(object, key));
-}
 
 // "FP32 [?,3,224,224]"
 static const char *type_and_shape(Arena *arena, const cJSON *tensor) {

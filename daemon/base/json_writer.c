@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 void json_key(Text *json, const char *key) {
@@ -51,9 +51,43 @@ void json_optional_string(Text *json, const char *key, const char *value) {
     }
 }
 
+// A trace line holds hundreds of numbers, and printf would take most of its time.
+static void append_decimal(Text *json, int64_t value, bool in_tenths) {
+    char digits[24];
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    if (in_tenths) {
+        *--first = (char)('0' + rest % 10);
+        *--first = '.';
+        rest /= 10;
+    }
+    do {
+        *--first = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest);
+    if (value < 0) {
+        *--first = '-';
+    }
+    text_append_bytes(json, first, (size_t)(digits + sizeof digits - first));
+}
+
 void json_int(Text *json, const char *key, int64_t value) {
     json_key(json, key);
-    text_printf(json, "%" PRId64, value);
+    append_decimal(json, value, false);
+}
+
+void json_microseconds(Text *json, const char *key, int64_t ns) {
+    json_key(json, key);
+    append_decimal(json, ns / 100, true);
+}
+
+void json_double(Text *json, const char *key, double value) {
+    if (isfinite(value)) {
+        json_key(json, key);
+        text_printf(json, "%.9g", value);
+    } else {
+        json_null(json, key);
+    }
 }
 
 void json_bool(Text *json, const char *key, bool value) {

@@ -1,6 +1,7 @@
 #include "trace/run_trace.h"
 
-#include <inttypes.h>
+#include "base/json_writer.h"
+
 #include <string.h>
 
 const char *backend_name(Backend backend) {
@@ -95,64 +96,61 @@ NodeTrace *run_trace_conversion(RunTrace *trace, int before_node, int value, boo
     return &list[place].ran;
 }
 
-static void write_field(Text *json, const char *key, const char *value) {
-    text_append(json, key);
-    text_append_json(json, value);
+bool run_trace_next(const RunTrace *trace, TraceWalk *walk) {
+    int next = walk->conversions_seen;
+    if (next < trace->conversion_count &&
+        trace->conversions[next].before_node <= walk->nodes_seen) {
+        const ConversionTrace *conversion = &trace->conversions[walk->conversions_seen++];
+        walk->place = trace->model->node_count + next;
+        walk->op = conversion->is_cast ? "Cast" : "Reorder";
+        walk->ran = &conversion->ran;
+        walk->shows_calls = walk->ran->calls > 1;
+        return true;
+    }
+    if (walk->nodes_seen == trace->model->node_count) {
+        return false;
+    }
+    walk->place = walk->nodes_seen++;
+    const Node *node = trace->model->nodes[walk->place];
+    walk->op = node->op_type;
+    walk->ran = &trace->nodes[walk->place];
+    walk->shows_calls = !node->folded && (node->nested || !walk->ran->calls);
+    return true;
 }
 
-// All of an entry after its name.
-static void write_entry(Text *json, const char *op, const NodeTrace *ran, bool with_calls,
-                        bool with_times) {
-    const KernelChoice *choice = &ran->choice;
-    write_field(json, ",\"op\":", op);
-    write_field(json, ",\"backend\":", backend_name(choice->backend));
-    if (choice->impl) {
-        write_field(json, ",\"impl\":", choice->impl);
+void run_trace_write_choice(const RunTrace *trace, const TraceWalk *walk, Text *json) {
+    const KernelChoice *choice = &walk->ran->choice;
+    int conversion = walk->place - trace->model->node_count;
+    text_append(json, "{");
+    if (conversion < 0) {
+        json_string(json, "name", trace->model->nodes[walk->place]->name);
+    } else {
+        text_printf(json, "\"name\":\"__opgate_%s_%d\"",
+                    trace->conversions[conversion].is_cast ? "cast" : "reorder", conversion);
     }
-    if (choice->fused_into) {
-        write_field(json, ",\"fused_into\":", choice->fused_into->name);
-    }
-    if (choice->backend == BACKEND_NATIVE) {
-        write_field(json, ",\"reason\":", reason_name(choice->reason));
-    }
-    if (choice->dtype != DTYPE_NONE) {
-        write_field(json, ",\"dtype\":", dtype_name(choice->dtype));
-    }
-    if (choice->dtype_reason) {
-        write_field(json, ",\"dtype_reason\":", choice->dtype_reason);
-    }
-    if (with_calls) {
-        text_printf(json, ",\"calls\":%" PRId64, ran->calls);
-    }
-    if (with_times && choice->impl) {
-        text_printf(json, ",\"us\":%" PRId64 ".%d", ran->ns / 1000, (int)(ran->ns / 100 % 10));
-    }
-    text_append(json, "}");
+    json_string(json, "op", walk->op);
+    json_string(json, "backend", backend_name(choice->backend));
+    json_optional_string(json, "impl", choice->impl);
+    json_optional_string(json, "fused_into", choice->fused_into ? choice->fused_into->name : NULL);
+    json_optional_string(json, "reason",
+                         choice->backend == BACKEND_NATIVE ? reason_name(choice->reason) : NULL);
+    json_optional_string(json, "dtype",
+                         choice->dtype != DTYPE_NONE ? dtype_name(choice->dtype) : NULL);
+    json_optional_string(json, "dtype_reason", choice->dtype_reason);
 }
 
 void run_trace_write_nodes(const RunTrace *trace, bool with_times, Text *json) {
-    const Model *model = trace->model;
-    const char *opening = "{\"name\":";
-    int next = 0;
     text_append(json, "[");
-    for (int id = 0; id <= model->node_count; id++) {
-        for (; next < trace->conversion_count && trace->conversions[next].before_node == id;
-             next++) {
-            const ConversionTrace *conversion = &trace->conversions[next];
-            text_printf(json, "%s\"__opgate_%s_%d\"", opening,
-                        conversion->is_cast ? "cast" : "reorder", next);
-            write_entry(json, conversion->is_cast ? "Cast" : "Reorder", &conversion->ran,
-                        conversion->ran.calls > 1, with_times);
-            opening = ",{\"name\":";
+    for (TraceWalk walk = {0}; run_trace_next(trace, &walk);) {
+        json_key(json, NULL);
+        run_trace_write_choice(trace, &walk, json);
+        if (walk.shows_calls) {
+            json_int(json, "calls", walk.ran->calls);
         }
-        if (id < model->node_count) {
-            const Node *node = model->nodes[id];
-            const NodeTrace *ran = &trace->nodes[id];
-            write_field(json, opening, node->name);
-            write_entry(json, node->op_type, ran, !node->folded && (node->nested || !ran->calls),
-                        with_times);
-            opening = ",{\"name\":";
+        if (with_times && walk.ran->choice.impl) {
+            json_microseconds(json, "us", walk.ran->ns);
         }
+        json_end_object(json);
     }
-    text_append(json, "]");
+    json_end_array(json);
 }

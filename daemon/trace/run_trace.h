@@ -77,6 +77,26 @@ void run_trace_add_plan(RunTrace *trace, int64_t started_ns, int64_t ns);
 // The entry for that conversion, added if it is new; NULL when memory runs out.
 NodeTrace *run_trace_conversion(RunTrace *trace, int before_node, int value, bool is_cast);
 
+// Visits nodes and conversions in the trace's order. Start from zeros.
+typedef struct {
+    int place; // for run_trace_at
+    const char *op;
+    const NodeTrace *ran;
+    bool shows_calls; // it may have run any number of times, not just once
+    int nodes_seen;
+    int conversions_seen;
+} TraceWalk;
+
+bool run_trace_next(const RunTrace *trace, TraceWalk *walk);
+
+static inline const NodeTrace *run_trace_at(const RunTrace *trace, int place) {
+    int conversion = place - trace->model->node_count;
+    return conversion < 0 ? &trace->nodes[place] : &trace->conversions[conversion].ran;
+}
+
+// Appends the entry's JSON object up to its calls and time, and leaves it open.
+void run_trace_write_choice(const RunTrace *trace, const TraceWalk *walk, Text *json);
+
 // Appends the JSON array that the trace calls "nodes", with or without the times.
 void run_trace_write_nodes(const RunTrace *trace, bool with_times, Text *json);
 

@@ -38,7 +38,10 @@ def test_a_line_has_the_documented_fields(serve):
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", trace.pop("time"))
     assert trace.pop("run_us") + 1 >= sum(entry.get("us", 0) for entry in nodes.values()) > 0
     assert trace.pop("queue_us") >= 0
+    assert trace.pop("plan_us", 0) >= 0
+    assert trace.pop("batch_size") <= 1
     assert trace == {
+        "worker": 0,
         "request_id": "traced-1",
         "model": "chain",
         "version": "1",

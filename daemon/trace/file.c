@@ -1,0 +1,214 @@
+#include "trace/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { OLD_FILES = 3, FILE_MODE = 0644, PIPE_PATIENCE_MS = 500 };
+
+struct TraceFile {
+    int fd;
+    char path[PATH_MAX]; // with links resolved, if it rotates
+    bool rotates;
+    int64_t part_bytes; // the most that one file may hold
+    int64_t size;       // or less, if something else has cut the file
+    bool pruned;
+    bool unfinished; // it ends in part of a line
+    bool abandoned;  // its reader has stopped
+};
+
+typedef struct {
+    char text[PATH_MAX + 16];
+} FileName;
+
+static Status cannot(const char *what, const char *path, Error *err) {
+    return FAIL(err, STATUS_INVALID_ARGUMENT, "cannot %s %s: %s", what, path, strerror(errno));
+}
+
+// It does not open the file: the reader of a pipe would take the close for the end.
+Status trace_file_check(const char *path, Error *err) {
+    struct stat info;
+    if (path && stat(path, &info) == 0 && S_ISDIR(info.st_mode)) {
+        errno = EISDIR;
+    } else if (!path || access(path, W_OK) == 0) {
+        return STATUS_OK;
+    }
+    bool missing = errno == ENOENT;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s/", (int)(strrchr(path, '/') - path), path);
+    return missing && access(folder, W_OK | X_OK) == 0 ? STATUS_OK : cannot("write to", path, err);
+}
+
+static bool ends_within_a_line(const char *path, int64_t size) {
+    char last = '\n';
+    int fd = size ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    bool is_read = fd >= 0 && pread(fd, &last, 1, size - 1) == 1;
+    if (fd >= 0) {
+        close(fd);
+    }
+    return is_read && last != '\n';
+}
+
+// A pipe that nobody reads fails here, where a blocking open would wait for ever.
+static Status attach(TraceFile *file, const char *path, struct stat *info, Error *err) {
+    int fd =
+        open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, FILE_MODE);
+    if (fd < 0) {
+        return cannot("write to", path, err);
+    }
+    if (file->fd >= 0) {
+        close(file->fd);
+    }
+    file->fd = fd;
+    if (fstat(fd, info) != 0) {
+        return cannot("write to", path, err);
+    }
+    file->size = S_ISREG(info->st_mode) ? info->st_size : 0;
+    file->unfinished = ends_within_a_line(path, file->size);
+    return STATUS_OK;
+}
+
+// Whatever file these lead to belongs to whoever started the daemon.
+static bool names_a_descriptor(const char *path) {
+    static const char *const prefixes[] = {"/dev/std", "/dev/fd/", "/proc/"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        found |= strncmp(path, prefixes[i], strlen(prefixes[i])) == 0;
+    }
+    return found;
+}
+
+Status trace_file_open(const char *path, int64_t max_bytes, TraceFile **file, Error *err) {
+    TraceFile *opened = malloc(sizeof *opened);
+    if (!opened) {
+        return FAIL_NO_MEMORY(err);
+    }
+    *opened = (TraceFile){.fd = -1, .part_bytes = max_bytes / (OLD_FILES + 1)};
+    struct stat info = {0};
+    Status status = attach(opened, path, &info, err);
+    if (status != STATUS_OK) {
+        trace_file_close(opened);
+        return status;
+    }
+    opened->rotates =
+        S_ISREG(info.st_mode) && !names_a_descriptor(path) && realpath(path, opened->path);
+    if (!opened->rotates) {
+        snprintf(opened->path, sizeof opened->path, "%s", path);
+    }
+    *file = opened;
+    return STATUS_OK;
+}
+
+void trace_file_close(TraceFile *file) {
+    if (file && file->fd >= 0) {
+        close(file->fd);
+    }
+    free(file);
+}
+
+// --- Rotation
+
+static FileName name_at_age(const TraceFile *file, int age) {
+    FileName name;
+    snprintf(name.text, sizeof name.text, "%s.%d", file->path, age);
+    return name;
+}
+
+// Old files can be too large if max_bytes was higher when they were written.
+static void prune(const TraceFile *file) {
+    int64_t total = 0;
+    for (int age = 1; age <= OLD_FILES; age++) {
+        FileName name = name_at_age(file, age);
+        struct stat info;
+        if (lstat(name.text, &info) == 0 && S_ISREG(info.st_mode)) {
+            total += info.st_size;
+            if (total > OLD_FILES * file->part_bytes) {
+                unlink(name.text);
+            }
+        }
+    }
+}
+
+static Status shift_files(const TraceFile *file, Error *err) {
+    for (int age = OLD_FILES; age >= 1; age--) {
+        FileName newer = name_at_age(file, age - 1);
+        const char *from = age > 1 ? newer.text : file->path;
+        if (rename(from, name_at_age(file, age).text) != 0 && errno != ENOENT) {
+            return cannot("rotate", from, err);
+        }
+    }
+    prune(file);
+    return STATUS_OK;
+}
+
+static bool has_room(const TraceFile *file, size_t bytes) {
+    return file->size + file->unfinished + (int64_t)bytes <= file->part_bytes;
+}
+
+static Status make_room(TraceFile *file, size_t bytes, Error *err) {
+    if ((int64_t)bytes > file->part_bytes) {
+        return FAIL(err, STATUS_RESOURCE_EXHAUSTED,
+                    "a line of %zu bytes is more than a quarter of trace.max_bytes", bytes);
+    }
+    if (!file->pruned) {
+        prune(file);
+        file->pruned = true;
+    }
+    struct stat info;
+    if (!has_room(file, bytes)) {
+        TRY(attach(file, file->path, &info, err)); // another tool may have cut or moved it
+    }
+    if (!has_room(file, bytes)) {
+        TRY(shift_files(file, err));
+        TRY(attach(file, file->path, &info, err));
+    }
+    return STATUS_OK;
+}
+
+// --- Writing
+
+static bool wait_for_reader(TraceFile *file, const atomic_bool *hurry) {
+    struct pollfd writable = {.fd = file->fd, .events = POLLOUT};
+    while (!file->abandoned && poll(&writable, 1, PIPE_PATIENCE_MS) <= 0) {
+        file->abandoned = atomic_load(hurry);
+    }
+    errno = EAGAIN;
+    return !file->abandoned;
+}
+
+static bool take_back(const TraceFile *file, size_t bytes) {
+    off_t end = file->rotates ? lseek(file->fd, 0, SEEK_CUR) : -1;
+    return end >= (off_t)bytes && ftruncate(file->fd, end - (off_t)bytes) == 0;
+}
+
+static Status write_all(TraceFile *file, const char *bytes, size_t size, const atomic_bool *hurry,
+                        Error *err) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file->fd, bytes + done, size - done);
+        if (count > 0) {
+            done += (size_t)count;
+        } else if (errno != EAGAIN || !wait_for_reader(file, hurry)) {
+            Status status = cannot("write to", file->path, err);
+            if (done && !take_back(file, done)) {
+                file->unfinished = true;
+                file->size += (int64_t)done;
+            }
+            return status;
+        }
+    }
+    file->size += (int64_t)size;
+    file->unfinished = false;
+    return STATUS_OK;
+}
+
+Status trace_file_append(TraceFile *file, const Text *line, const atomic_bool *hurry, Error *err) {
+    TRY(file->rotates ? make_room(file, line->length, err) : STATUS_OK);
+    TRY(file->unfinished ? write_all(file, "\n", 1, hurry, err) : STATUS_OK);
+    return write_all(file, line->data, line->length, hurry, err);
+}

@@ -1,0 +1,25 @@
+// The trace file, with the older ones that it rotates into: FILE.1 (the newest) to FILE.3. A pipe
+// or a device is written as it is. One thread at a time.
+#ifndef OPGATE_TRACE_FILE_H
+#define OPGATE_TRACE_FILE_H
+
+#include "base/text.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+typedef struct TraceFile TraceFile;
+
+// Whether the file could be opened, without creating it. `path` is absolute, or NULL for none.
+MUST_USE Status trace_file_check(const char *path, Error *err);
+
+// Opens it for appending. All the files together stay within `max_bytes` from the first line on.
+MUST_USE Status trace_file_open(const char *path, int64_t max_bytes, TraceFile **file, Error *err);
+void trace_file_close(TraceFile *file); // accepts NULL
+
+// Appends a line, which ends in its newline. A failure leaves no part of it in a regular file.
+// It waits for a full pipe, but once `*hurry` is set, only briefly and only once.
+MUST_USE Status trace_file_append(TraceFile *file, const Text *line, const atomic_bool *hurry,
+                                  Error *err);
+
+#endif
