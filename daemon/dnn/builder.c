@@ -178,9 +178,15 @@ void dnn_bind(DnnBuild *build, int argument, DnnPlace place) {
 
 void dnn_bind_post_ops(DnnBuild *build, const Epilogue *epilogue) {
     for (int i = 0; epilogue && i < epilogue->post_op_count; i++) {
-        if (epilogue->post_ops[i].kind != POST_ACTIVATION) {
+        const PostOp *op = &epilogue->post_ops[i];
+        if (op->kind == POST_ACTIVATION || build->declined) {
+            continue;
+        }
+        if (op->input == build->summed_input) {
+            build->kernel->summed_input = op->input;
+        } else {
             dnn_bind(build, DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1,
-                     dnn_input(epilogue->post_ops[i].input));
+                     dnn_input(op->input));
         }
     }
 }

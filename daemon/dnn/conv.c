@@ -149,6 +149,7 @@ Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
     TRY(dnn_describe(build, &inputs[X], &problem.input));
     TRY(dnn_describe(build, output, &problem.output));
     TRY(describe_weights(build, &problem, inputs));
+    dnn_sum_in_place(build, epilogue, inputs, output);
     TRY(dnn_attr(build, epilogue, inputs, &problem.attr));
     if (epilogue->shift || tensor_present(&inputs[B])) {
         TRY(dnn_describe_strided(build, DTYPE_F32, &SHAPE(conv_output_channels(conv)),

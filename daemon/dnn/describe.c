@@ -78,6 +78,17 @@ dnnl_alg_kind_t dnn_activation_algorithm(ActivationKind kind) {
     return algorithms[kind];
 }
 
+void dnn_sum_in_place(DnnBuild *build, const Epilogue *epilogue, const Tensor *inputs,
+                      const Tensor *output) {
+    const PostOp *first = epilogue->post_ops;
+    bool adds = epilogue->post_op_count && first->kind == POST_ADD;
+    const Tensor *term = &inputs[first->input];
+    bool suits = adds && (build->spent_inputs >> first->input & 1) &&
+                 term->dtype == output->dtype && shape_equal(&term->shape, &output->shape) &&
+                 layout_same(&term->layout, &output->layout, &output->shape);
+    build->summed_input = suits ? first->input : 0;
+}
+
 static Status append_post_op(DnnBuild *build, const PostOp *op, const Tensor *inputs,
                              dnnl_post_ops_t post_ops) {
     dnnl_status_t appended = dnnl_success;
@@ -85,6 +96,8 @@ static Status append_post_op(DnnBuild *build, const PostOp *op, const Tensor *in
         appended =
             dnnl_post_ops_append_eltwise(post_ops, dnn_activation_algorithm(op->activation.kind),
                                          op->activation.alpha, op->activation.beta);
+    } else if (op->input == build->summed_input) {
+        appended = dnnl_post_ops_append_sum(post_ops, 1, 0, dnnl_data_type_undef);
     } else {
         dnnl_memory_desc_t operand = NULL;
         TRY(dnn_describe(build, &inputs[op->input], &operand));

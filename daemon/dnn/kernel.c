@@ -130,6 +130,9 @@ Status dnn_kernel_run(const DnnKernel *kernel, const Tensor *inputs, const Tenso
     }
     dnnl_stream_t stream = NULL;
     TRY(this_threads_stream(&stream, err));
+    if (kernel->summed_input && inputs[kernel->summed_input].data != outputs[0].data) {
+        memcpy(outputs[0].data, inputs[kernel->summed_input].data, tensor_bytes(outputs));
+    }
     void *scratchpad = kernel->scratchpad_bytes ? (char *)scratch + kernel->temporary_bytes : NULL;
     for (int i = 0; i < kernel->stage_count; i++) {
         TRY(dnn_check(run_stage(&kernel->stages[i], stream, inputs, outputs, scratch, scratchpad),

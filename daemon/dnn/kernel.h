@@ -33,10 +33,12 @@ typedef struct {
     WeightCache *weights;
     ImplFilter impls;
     Error *err;
+    uint32_t spent_inputs; // by bit: those that nothing is likely to read after this kernel
     // The outcome, if the status is OK: `declined`, or else a kernel. A status of INTERNAL means
     // that oneDNN itself failed.
     Decline declined;
     DnnKernel *kernel;
+    int summed_input; // unless 0, the kernel adds onto this input, best in that input's own memory
 } DnnBuild;
 
 // "3.13.4", and the instruction set that oneDNN will use. Static strings.
@@ -51,7 +53,7 @@ const char *dnn_kernel_impl(const DnnKernel *kernel);
 
 size_t dnn_kernel_scratch_bytes(const DnnKernel *kernel);
 
-// Only the tensors' data pointers are read. Fails with INTERNAL if oneDNN does.
+// The tensors are those that it was built for. Fails with INTERNAL if oneDNN does.
 MUST_USE Status dnn_kernel_run(const DnnKernel *kernel, const Tensor *inputs, const Tensor *outputs,
                                void *scratch, Error *err);
 

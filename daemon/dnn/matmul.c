@@ -172,6 +172,7 @@ Status dnn_matmul(DnnBuild *build, const Product *product, const Tensor *inputs,
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }
+    dnn_sum_in_place(build, &problem.epilogue, inputs, output);
     // For AVX2 oneDNN picks panels of 64 columns, four times what its tiles read at once. Panels
     // of 16 stay in the first-level cache, and measure 13% to 25% faster.
     if (packs && inputs[A].dtype == DTYPE_F32 && !dnn_has_isa(dnnl_cpu_isa_avx512_core)) {

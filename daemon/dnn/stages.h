@@ -27,7 +27,8 @@ struct DnnKernel {
     int stage_count;
     const char *impl;
     bool named_by_reorder;
-    bool incomplete; // a binding could not be recorded
+    int summed_input; // as in DnnBuild
+    bool incomplete;  // a binding could not be recorded
     size_t temporary_bytes;
     size_t scratchpad_bytes;
 };

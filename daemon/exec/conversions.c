@@ -53,12 +53,24 @@ static Status convert_known(Planner *planner, const Slot *source, Tensor form, S
     return STATUS_OK;
 }
 
+// oneDNN transposes in blocks of 16 channels, and an image's three leave most of each empty.
+static bool interleaves_colours(const Tensor *from, const Tensor *to) {
+    enum { MOST_COLOURS = 4 };
+    return from->dtype == to->dtype && from->shape.rank == 4 && tensor_is_plain(from) &&
+           tensor_is_channels_last(to) && from->shape.dims[1] <= MOST_COLOURS;
+}
+
 // Leaves the step native, with its reason, unless oneDNN takes it.
 static Status try_onednn(Planner *planner, const Tensor *from, const Tensor *to, Step *step) {
     Reason *reason = &step->choice.reason;
     *reason = program_bars_onednn(planner->program, NULL);
     if (*reason == REASON_NONE && !(tensor_stands_for_f32(from) && tensor_stands_for_f32(to))) {
         *reason = REASON_UNSUPPORTED;
+    }
+    if (*reason == REASON_NONE && interleaves_colours(from, to) &&
+        !policy_prefers_onednn(planner->program->policy,
+                               &(Node){.name = "", .op_type = RUNNING_REORDER_OP})) {
+        *reason = REASON_NATIVE_FASTER;
     }
     if (*reason != REASON_NONE) {
         return STATUS_OK;

@@ -24,7 +24,8 @@ static Status try_follower(Chooser *chooser, bool *joins) {
     const Task *task = chooser->head->task + chooser->follower_count + 1;
     const OpCall *head = &chooser->head->call;
     int chained_value = task[-1].node->outputs[0];
-    Slot result = {.operand = {head->outputs[0], NO_STORAGE, chained_value}, .value = chained_value};
+    Slot result = {.operand = {head->outputs[0], NO_STORAGE, chained_value},
+                   .value = chained_value};
     Placement follower;
     planner->slots[chained_value] = &result;
     Status opened = placement_open(planner, task, &follower);
@@ -55,6 +56,16 @@ static Status gather_followers(Chooser *chooser, int offered) {
         chooser->follower_count += joins;
     }
     return STATUS_OK;
+}
+
+// A guess, since a view of the value may be read later: memory.c has the last word.
+static bool is_spent(const Chooser *chooser, const Slot *slot) {
+    const Planner *planner = chooser->planner;
+    int storage = slot->operand.storage;
+    int last_reader = planner->program->schedule.values[slot->value].last_reader;
+    return storage != NO_STORAGE && planner->plan->storages[storage].kind == STORAGE_SLAB &&
+           storage != chooser->head->inputs[0]->operand.storage &&
+           last_reader <= chooser->head->task + chooser->fused - planner->tasks->tasks;
 }
 
 // Sets up a fresh copy of the head's call, with `fused` followers as its epilogue.
@@ -88,6 +99,7 @@ static Status start_attempt(Chooser *chooser, int fused) {
             TRY(slot_view(planner, *slot, (*slot)->value, &raised, slot));
         }
         call->inputs[room + i] = slot_as_declared(*slot);
+        call->spent_inputs |= is_spent(chooser, *slot) ? INPUT_BIT(room + i) : 0;
     }
     if (chooser->lowers) {
         lowering_apply(planner, head, fused, call);

@@ -124,7 +124,8 @@ static Status place_task(Planner *planner, const Task *task, int follower_count,
     return node_context(task->node, status, planner->err);
 }
 
-static Status place_tasks(Planner *planner, const Task *end) {
+static Status place_tasks(Planner *planner) {
+    const Task *end = planner->tasks->tasks + planner->tasks->task_count;
     Plan *plan = planner->plan;
     for (const Task *task = plan->first; task < end && task->node->op->infer;) {
         int follower_count = 0;
@@ -160,9 +161,9 @@ static Status export_value(Planner *planner, const Node *producer, int value) {
     return STATUS_OK;
 }
 
-static Status export_live_values(Planner *planner, const TaskList *tasks) {
+static Status export_live_values(Planner *planner) {
     const Plan *plan = planner->plan;
-    int end = (int)(plan->first - tasks->tasks) + plan->task_count;
+    int end = (int)(plan->first - planner->tasks->tasks) + plan->task_count;
     for (int t = 0; t < plan->task_count; t++) {
         const Node *node = plan->first[t].node;
         for (int i = 0; i < node->output_count; i++) {
@@ -188,8 +189,7 @@ static Status list_known_values(Planner *planner) {
     return STATUS_OK;
 }
 
-static Status plan_segment(Planner *planner, Arena *arena, const TaskList *tasks,
-                           const PlanKey *key) {
+static Status plan_segment(Planner *planner, Arena *arena, const PlanKey *key) {
     Plan *plan = ARENA_NEW(arena, Plan);
     planner->slots = ARENA_ARRAY(planner->temporary, Slot *, planner->model->value_count);
     if (!plan || !planner->slots) {
@@ -201,8 +201,8 @@ static Status plan_segment(Planner *planner, Arena *arena, const TaskList *tasks
     plan->threads = key->threads;
     plan->fallbacks = key->fallbacks;
     atomic_init(&plan->references, 1);
-    TRY(place_tasks(planner, tasks->tasks + tasks->task_count));
-    TRY(export_live_values(planner, tasks));
+    TRY(place_tasks(planner));
+    TRY(export_live_values(planner));
     TRY(list_known_values(planner));
     return lay_out_slab(planner);
 }
@@ -210,10 +210,10 @@ static Status plan_segment(Planner *planner, Arena *arena, const TaskList *tasks
 Status plan_build(Program *program, const TaskList *tasks, const PlanKey *key, Plan **plan,
                   Error *err) {
     Arena *arena = arena_create();
-    Planner planner = {program, program->model, key->frame, .temporary = arena_create(),
+    Planner planner = {program,   program->model, key->frame, tasks, .temporary = arena_create(),
                        .err = err};
-    Status status = arena && planner.temporary ? plan_segment(&planner, arena, tasks, key)
-                                               : FAIL_NO_MEMORY(err);
+    Status status =
+        arena && planner.temporary ? plan_segment(&planner, arena, key) : FAIL_NO_MEMORY(err);
     // The temporary arena goes first: it may hold weights packed from values that the plan owns.
     arena_destroy(planner.temporary);
     if (status != STATUS_OK) {

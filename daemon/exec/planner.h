@@ -25,6 +25,7 @@ typedef struct {
     Program *program;
     const Model *model;
     const Tensor *frame;
+    const TaskList *tasks;
     Plan *plan;
     Arena *temporary; // lasts while planning
     Error *err;

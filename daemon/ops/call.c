@@ -115,9 +115,11 @@ Status op_call_prepare_onednn(OpCall *call, ImplFilter impls) {
     if (!fits) {
         return op_decline(call, DECLINE_UNSUPPORTED);
     }
-    call->dnn = (DnnBuild){
-        .arena = call->arena, .weights = call->weights, .impls = impls, .err = call->err};
-    return op->prepare_onednn(call);
+    call->dnn = (DnnBuild){call->arena, call->weights, impls, call->err,
+                           .spent_inputs = call->spent_inputs};
+    TRY(op->prepare_onednn(call));
+    call->kernel.in_place |= call->dnn.summed_input ? INPUT_BIT(call->dnn.summed_input) : 0;
+    return STATUS_OK;
 }
 
 bool op_call_outputs_are_empty(const OpCall *call) {

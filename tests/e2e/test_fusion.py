@@ -213,3 +213,22 @@ def test_a_factor_that_is_not_finite_stays_out_of_the_weights(both):
     nodes = [named("MatMul", ["x", "w"], "product"), named("Div", ["product", "divisor"], "y")]
     constants = {"w": random(8, 4), "divisor": np.array([1, 0, 2, 4], np.float32)}
     both.check(make_model(nodes, feeds, ["y"], constants), feeds)
+
+
+@pytest.mark.parametrize("op", ["Conv", "MatMul"])
+@pytest.mark.parametrize("read_again", [None, "skip", "view"])
+def test_a_residual_is_overwritten_only_if_nothing_reads_it_again(witness, op, read_again):
+    # Long sums, because oneDNN then writes the output before it has read the whole residual.
+    x, w = ((1, 1536, 5, 3), (1536, 1536, 1, 1)) if op == "Conv" else ((15, 1536), (1536, 1536))
+    nodes = [
+        named(op, ["x", "w"], "skip"),
+        named("Identity", ["skip"], "view"),
+        named("Tanh", ["skip"], "branch"),
+        named(op, ["branch", "w"], "product"),
+        named("Add", ["product", "skip"], "sum"),
+        named("Sub", ["sum", read_again or "branch"], "shifted"),
+        named("Abs", ["shifted"], "y"),
+    ]
+    feeds = {"x": random(*x)}
+    _, primitives = witness(make_model(nodes, feeds, ["y"], {"w": random(*w) / 40}), feeds, {})
+    assert ("post-ops:sum" in primitives) == (read_again != "skip")
