@@ -184,7 +184,11 @@ static void release_tensors(void *context) {
 Status rpc_model_infer(Rpc *rpc, const void *message, Error *err) {
     const Request *fields = message;
     ServedModel *model = NULL;
-    TRY(rpc_acquire_model(rpc, fields->model_name, fields->model_version, &model, err));
+    Status found = rpc_acquire_model(rpc, fields->model_name, fields->model_version, &model, err);
+    if (found != STATUS_OK) {
+        engine_count_unrouted(rpc->api->engine, found);
+        return found;
+    }
     // Clean-ups run newest first, so the outputs go before the model that they may point into.
     Inference *inference = ARENA_NEW(rpc->arena, Inference);
     if (!inference || !arena_defer(rpc->arena, release_tensors, inference)) {
@@ -205,7 +209,7 @@ Status rpc_model_infer(Rpc *rpc, const void *message, Error *err) {
         status = decode_wanted_outputs(inference, fields, err);
     }
     if (status != STATUS_OK) {
-        engine_trace_refusal(rpc->api->engine, model, request->id, status);
+        engine_trace_refusal(rpc->api->engine, model, request->id, NULL, status);
         return status;
     }
     return engine_infer(rpc->api->engine, request, err);

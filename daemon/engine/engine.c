@@ -9,7 +9,12 @@
 enum { MAX_QUEUED_TASKS = 256 };
 
 static Status start_threads(Engine *engine, Error *err) {
-    TRY(trace_writer_create(&engine->tracer, err));
+    engine->statistics = statistics_create();
+    engine->run_traces = (RunTrace **)calloc((size_t)engine->threads, sizeof(RunTrace *));
+    if (!engine->statistics || !engine->run_traces) {
+        return FAIL_NO_MEMORY(err);
+    }
+    TRY(tracer_create(&engine->tracer, err));
     TRY(pool_create("opgate-loader", 1, MAX_QUEUED_TASKS, &engine->loader, err));
     return pool_create("opgate-worker", engine->threads, engine->start_config->max_queued_requests,
                        &engine->workers, err);
@@ -43,10 +48,19 @@ void engine_destroy(Engine *engine) {
     atomic_store(&engine->stopping, true);
     pool_destroy(engine->loader);
     pool_destroy(engine->workers);
-    trace_writer_destroy(engine->tracer);
+    for (int i = 0; engine->run_traces && i < engine->threads; i++) {
+        run_trace_destroy(engine->run_traces[i]);
+    }
+    free((void *)engine->run_traces);
+    tracer_destroy(engine->tracer);
+    statistics_destroy(engine->statistics);
     generation_release(engine->current);
     config_destroy(engine->start_config);
     free(engine);
+}
+
+Tracer *engine_tracer(Engine *engine) {
+    return engine->tracer;
 }
 
 bool engine_is_ready(Engine *engine) {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "graph/graph.h"
+#include "trace/tracer.h"
 
 typedef struct Engine Engine;
 
@@ -32,6 +33,9 @@ MUST_USE Status engine_check(Config *config, Error *err);
 
 // Whether every model has loaded or failed.
 bool engine_is_ready(Engine *engine);
+
+// It lasts as long as the engine.
+Tracer *engine_tracer(Engine *engine);
 
 // Blocks. Work that has not begun ends with UNAVAILABLE; every callback has returned and the trace
 // is on file when this does. Accepts NULL.
@@ -89,6 +93,7 @@ struct InferRequest {
     int input_count;
     const char *const *wanted_outputs; // none for all, in the model's order
     int wanted_output_count;
+    CallerTrace *trace;    // may be NULL
     int64_t deadline_ns;   // monotonic; 0 for none
     atomic_bool cancelled; // any thread may set it at any time; `done` is still called
     void (*done)(InferRequest *request); // on a worker thread; must not block
@@ -105,8 +110,12 @@ struct InferRequest {
 // traced and `done` is not called.
 MUST_USE Status engine_infer(Engine *engine, InferRequest *request, Error *err);
 
-// Traces a request that the codec refused before engine_infer. `id` may be NULL.
-void engine_trace_refusal(Engine *engine, const ServedModel *model, const char *id, Status status);
+// Traces a request that the codec refused before engine_infer. `id` and `trace` may be NULL.
+void engine_trace_refusal(Engine *engine, const ServedModel *model, const char *id,
+                          CallerTrace *trace, Status status);
+
+// Counts an inference request for which engine_acquire_model failed.
+void engine_count_unrouted(Engine *engine, Status status);
 
 // Frees `outputs` and their tensors. Harmless if there are none.
 void infer_request_release_outputs(InferRequest *request);

@@ -1,44 +1,36 @@
-// The path of an inference request: check, queue, run, trace.
-#include "engine/state.h"
+// The path of an inference request: check, queue, run, count, trace.
+#include "engine/infer_job.h"
 
 #include "base/clock.h"
 
 #include <stdlib.h>
 
-typedef struct {
-    Job job;
-    Engine *engine;
-    InferRequest *request;
-    TraceRecord record;
-    bool traced;
-    int64_t queued_ns;
-    Tensor *outputs;    // for each of the model's
-    int *output_places; // for each in the reply
-    int output_count;
-    Tensor inputs[]; // for each of the model's; the two arrays above follow
-} InferJob;
-
-static bool draw_for_trace(Engine *engine, const ServedModel *model) {
-    const Config *config = model->generation->config;
-    return config->trace_file && trace_writer_draw(engine->tracer, config->trace_sample);
-}
-
-static TraceRecord begin_record(const ServedModel *model, const char *id) {
+static TraceRecord begin_record(const ServedModel *model, const char *id, CallerTrace *caller) {
     return (TraceRecord){.wall_ns = clock_wall_ns(),
                          .request_id = id,
                          .model = model->info.name,
                          .version = model->info.version,
                          .generation = model->info.generation,
-                         .config_digest = model->info.config_digest};
+                         .config_digest = model->info.config_digest,
+                         .caller = caller};
 }
 
-void engine_trace_refusal(Engine *engine, const ServedModel *model, const char *id, Status status) {
-    atomic_fetch_add(&engine->requests_failed, 1);
-    if (draw_for_trace(engine, model)) {
-        TraceRecord record = begin_record(model, id);
-        record.status = status;
-        trace_writer_submit(engine->tracer, &record);
-    }
+static void report(Engine *engine, const ServedModel *model, const TraceRecord *record) {
+    atomic_fetch_add(record->status == STATUS_OK ? &engine->requests_ok : &engine->requests_failed,
+                     1);
+    statistics_count_request(engine->statistics, model, record);
+    tracer_submit(engine->tracer, record);
+}
+
+void engine_trace_refusal(Engine *engine, const ServedModel *model, const char *id,
+                          CallerTrace *trace, Status status) {
+    TraceRecord record = begin_record(model, id, trace);
+    record.status = status;
+    report(engine, model, &record);
+}
+
+void engine_count_unrouted(Engine *engine, Status status) {
+    statistics_count_request(engine->statistics, NULL, &(TraceRecord){.status = status});
 }
 
 void infer_request_release_outputs(InferRequest *request) {
@@ -72,55 +64,94 @@ static Status hand_over_outputs(InferJob *job, Error *err) {
     return STATUS_OK;
 }
 
-static Status run_model(InferJob *job, Runner *runner, int cores, int64_t now_ns, Error *err) {
-    const InferRequest *request = job->request;
-    ServedModel *model = request->model;
+void infer_end(InferJob *job, const ModelRun *run, Status status) {
+    InferRequest *request = job->request;
+    if (status == STATUS_OK) {
+        status = hand_over_outputs(job, &request->error);
+        for (int i = 0; i < request->model->info.output_count; i++) {
+            tensor_release(&job->outputs[i]);
+        }
+    }
+    TraceRecord *record = &job->record;
+    record->status = request->status = status;
+    record->queue_ns = (run ? run->started_ns : clock_monotonic_ns()) - record->queued_ns;
+    if (run) {
+        record->threads = run->seat->cores;
+        record->worker = run->seat->worker;
+        record->batch_size = run->batch_size;
+        record->run_ns = run->run_ns;
+        record->run = run->request.trace;
+    }
+    job->has_ended = true;
+    report(job->engine, request->model, record);
+}
+
+bool infer_end_if_unwanted(InferJob *job, int64_t now_ns) {
+    InferRequest *request = job->request;
+    Error *err = &request->error;
     if (atomic_load(&request->cancelled)) {
-        return FAIL(err, STATUS_CANCELLED, "the request was cancelled while it waited");
+        infer_end(job, NULL,
+                  FAIL(err, STATUS_CANCELLED, "the request was cancelled while it waited"));
+    } else if (request->deadline_ns && now_ns >= request->deadline_ns) {
+        infer_end(
+            job, NULL,
+            FAIL(err, STATUS_DEADLINE_EXCEEDED, "the deadline passed while the request waited"));
     }
-    if (request->deadline_ns && now_ns >= request->deadline_ns) {
-        return FAIL(err, STATUS_DEADLINE_EXCEEDED, "the deadline passed while the request waited");
-    }
-    job->record.threads = cores;
-    job->record.run = job->traced ? run_trace_create(model->model) : NULL;
-    RunRequest run = {.inputs = job->inputs,
-                      .outputs = job->outputs,
-                      .threads = cores,
-                      .trace = job->record.run,
-                      .cancelled = &request->cancelled,
-                      .deadline_ns = request->deadline_ns};
-    TRY(runner_run(runner, model->program, &run, err));
-    served_model_note_shapes(model, job->inputs);
-    Status status = hand_over_outputs(job, err);
-    for (int i = 0; i < model->info.output_count; i++) {
-        tensor_release(&job->outputs[i]);
+    return job->has_ended;
+}
+
+Status infer_run_model(const InferJob *job, ModelRun *run, Error *err) {
+    ServedModel *model = job->request->model;
+    RunRequest *request = &run->request;
+    request->threads = run->seat->cores;
+    request->trace = run_trace_reuse(&job->engine->run_traces[run->seat->worker], model->model);
+    Status status = request->trace ? runner_run(run->seat->runner, model->program, request, err)
+                                   : FAIL_NO_MEMORY(err);
+    run->run_ns = clock_monotonic_ns() - run->started_ns;
+    if (status == STATUS_OK) {
+        served_model_note_shapes(model, request->inputs);
+        if (model->tally) {
+            tally_add_run(model->tally, request->trace, run->batch_size, run->run_ns);
+        }
     }
     return status;
 }
 
+void infer_run_alone(InferJob *job, const Seat *seat) {
+    InferRequest *request = job->request;
+    ModelRun run = {.seat = seat,
+                    .request = {.inputs = job->inputs,
+                                .outputs = job->outputs,
+                                .cancelled = &request->cancelled,
+                                .deadline_ns = request->deadline_ns},
+                    .batch_size = 1,
+                    .started_ns = clock_monotonic_ns()};
+    if (!infer_end_if_unwanted(job, run.started_ns)) {
+        infer_end(job, &run, infer_run_model(job, &run, &request->error));
+    }
+}
+
 static void run_job(Job *base, Runner *runner, int cores) {
     InferJob *job = (InferJob *)base;
-    int64_t start_ns = clock_monotonic_ns();
-    job->record.status = run_model(job, runner, cores, start_ns, &job->request->error);
-    job->record.queue_ns = start_ns - job->queued_ns;
-    job->record.run_ns = clock_monotonic_ns() - start_ns;
+    Seat seat = {runner, base->worker, cores};
+    if (job->next_mate) {
+        batch_run(job, &seat);
+    } else {
+        infer_run_alone(job, &seat);
+    }
 }
 
 static void finish_job(Job *base) {
-    InferJob *job = (InferJob *)base;
-    Engine *engine = job->engine;
-    InferRequest *request = job->request;
-    request->status = job->record.status;
-    if (request->status == STATUS_UNAVAILABLE && !job->record.threads) {
-        error_set(&request->error, "the daemon is stopping");
+    for (InferJob *job = (InferJob *)base, *next = NULL; job; job = next) {
+        InferRequest *request = job->request;
+        if (!job->has_ended) {
+            infer_end(job, NULL,
+                      FAIL(&request->error, STATUS_UNAVAILABLE, "the daemon is stopping"));
+        }
+        next = job->next_mate;
+        free(job);
+        request->done(request);
     }
-    atomic_fetch_add(request->status == STATUS_OK ? &engine->requests_ok : &engine->requests_failed,
-                     1);
-    if (job->traced) {
-        trace_writer_submit(engine->tracer, &job->record);
-    }
-    free(job);
-    request->done(request);
 }
 
 static InferJob *create_job(Engine *engine, InferRequest *request) {
@@ -159,10 +190,9 @@ static Status queue_job(InferJob *job, Error *err) {
     TRY(signature_bind_inputs(&request->model->signature, request->inputs, request->input_count,
                               job->inputs, err));
     TRY(choose_outputs(job, err));
-    job->traced = draw_for_trace(engine, request->model);
-    job->record = begin_record(request->model, request->id);
-    job->record.status = STATUS_UNAVAILABLE; // until it runs
-    job->queued_ns = clock_monotonic_ns();
+    job->record = begin_record(request->model, request->id, request->trace);
+    job->record.queued_ns = clock_monotonic_ns();
+    batch_admit(job);
     if (!pool_submit(engine->workers, &job->job)) {
         return FAIL(err, STATUS_RESOURCE_EXHAUSTED,
                     "the queue is full: %d requests are waiting (max_queued_requests)",
@@ -176,7 +206,7 @@ Status engine_infer(Engine *engine, InferRequest *request, Error *err) {
     Status status = job ? queue_job(job, err) : FAIL_NO_MEMORY(err);
     if (status != STATUS_OK) {
         free(job);
-        engine_trace_refusal(engine, request->model, request->id, status);
+        engine_trace_refusal(engine, request->model, request->id, request->trace, status);
     }
     return status;
 }

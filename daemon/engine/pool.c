@@ -1,14 +1,22 @@
 #include "engine/pool.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 
 #include <stdlib.h>
+
+enum { NS_PER_SECOND = 1000000000 };
 
 typedef struct {
     Pool *pool;
     Runner *runner;
     pthread_t thread;
 } Worker;
+
+typedef struct {
+    Job *first;
+    Job *last;
+} JobList;
 
 struct Pool {
     int cores;
@@ -18,8 +26,8 @@ struct Pool {
     pthread_mutex_t lock; // guards all but `workers`
     pthread_cond_t wake_leader;
     pthread_cond_t wake_others;
-    Job *first;
-    Job *last;
+    JobList ready;
+    JobList held;
     PoolLoad load;
     int busy_cores;
     bool stopping;
@@ -27,38 +35,80 @@ struct Pool {
     Worker workers[]; // the first is the leader
 };
 
+static void append(JobList *list, Job *job) {
+    job->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = job;
+    list->last = job;
+}
+
+// Makes ready the held jobs that are due. Returns when the next of the others is; 0 for none.
+static int64_t release_due_jobs(Pool *pool) {
+    int64_t now_ns = pool->held.first ? clock_monotonic_ns() : 0;
+    int64_t next_ns = 0;
+    Job *job = pool->held.first;
+    pool->held = (JobList){0};
+    while (job) {
+        Job *next = job->next;
+        bool is_due = job->hold_until_ns <= now_ns;
+        append(is_due ? &pool->ready : &pool->held, job);
+        if (!is_due && (!next_ns || job->hold_until_ns < next_ns)) {
+            next_ns = job->hold_until_ns;
+        }
+        job = next;
+    }
+    return next_ns;
+}
+
 // The cores that such a worker may take for the next job now; 0 if it has to wait.
 static int cores_on_offer(const Pool *pool, bool is_leader) {
-    if (!pool->first || pool->busy_cores == pool->cores) {
+    if (!pool->ready.first || pool->busy_cores == pool->cores) {
         return 0;
     }
-    if (pool->load.running == 0 && pool->load.queued == 1) {
+    if (pool->load.running == 0 && !pool->ready.first->next) {
         return is_leader ? pool->cores : 0;
     }
     return 1;
 }
 
+// While a job is held, a worker of each kind is woken to look at the clock.
 static void wake_workers(Pool *pool) {
-    if (cores_on_offer(pool, true)) {
+    if (pool->held.first || cores_on_offer(pool, true)) {
         pthread_cond_signal(&pool->wake_leader);
     }
-    if (cores_on_offer(pool, false)) {
+    if ((pool->held.first && pool->load.running) || cores_on_offer(pool, false)) {
         pthread_cond_signal(&pool->wake_others);
+    }
+}
+
+static void wait_for_job(Pool *pool, bool is_leader) {
+    pthread_cond_t *wake = is_leader ? &pool->wake_leader : &pool->wake_others;
+    for (;;) {
+        int64_t due_ns = release_due_jobs(pool);
+        if (pool->stopping || cores_on_offer(pool, is_leader)) {
+            return;
+        }
+        if (cores_on_offer(pool, true)) {
+            pthread_cond_signal(&pool->wake_leader);
+        }
+        if (due_ns) {
+            struct timespec due = {due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND};
+            pthread_cond_clockwait(wake, &pool->lock, CLOCK_MONOTONIC, &due);
+        } else {
+            pthread_cond_wait(wake, &pool->lock);
+        }
     }
 }
 
 // NULL once the pool stops.
 static Job *take_job(Pool *pool, bool is_leader, int *cores) {
     pthread_mutex_lock(&pool->lock);
-    while (!pool->stopping && !cores_on_offer(pool, is_leader)) {
-        pthread_cond_wait(is_leader ? &pool->wake_leader : &pool->wake_others, &pool->lock);
-    }
-    Job *job = pool->stopping ? NULL : pool->first;
+    wait_for_job(pool, is_leader);
+    Job *job = pool->stopping ? NULL : pool->ready.first;
     if (job) {
         *cores = cores_on_offer(pool, is_leader);
-        pool->first = job->next;
-        pool->load.queued--;
-        pool->load.running++;
+        pool->ready.first = job->next;
+        pool->load.queued -= 1 + job->joined;
+        pool->load.running += 1 + job->joined;
         pool->busy_cores += *cores;
         wake_workers(pool);
     }
@@ -66,9 +116,9 @@ static Job *take_job(Pool *pool, bool is_leader, int *cores) {
     return job;
 }
 
-static void return_cores(Pool *pool, int cores) {
+static void return_cores(Pool *pool, const Job *job, int cores) {
     pthread_mutex_lock(&pool->lock);
-    pool->load.running--;
+    pool->load.running -= 1 + job->joined;
     pool->busy_cores -= cores;
     wake_workers(pool);
     pthread_mutex_unlock(&pool->lock);
@@ -79,9 +129,10 @@ static void *work(void *argument) {
     Pool *pool = worker->pool;
     int cores = 0;
     for (Job *job; (job = take_job(pool, worker == pool->workers, &cores));) {
+        job->worker = (int)(worker - pool->workers);
         job->run(job, worker->runner, cores);
         // Before the reply leaves, so that the caller's next request finds the cores free.
-        return_cores(pool, cores);
+        return_cores(pool, job, cores);
         job->finish(job);
     }
     return NULL;
@@ -118,6 +169,14 @@ Status pool_create(const char *name, int cores, int capacity, Pool **pool, Error
     return STATUS_OK;
 }
 
+static void finish_unrun(JobList *list) {
+    while (list->first) {
+        Job *job = list->first;
+        list->first = job->next;
+        job->finish(job);
+    }
+}
+
 void pool_destroy(Pool *pool) {
     if (!pool) {
         return;
@@ -133,23 +192,36 @@ void pool_destroy(Pool *pool) {
         }
         runner_destroy(pool->workers[i].runner);
     }
-    while (pool->first) {
-        Job *job = pool->first;
-        pool->first = job->next;
-        job->finish(job);
-    }
+    finish_unrun(&pool->ready);
+    finish_unrun(&pool->held);
     free(pool);
+}
+
+static bool join_waiting(const JobList *list, Job *job) {
+    for (Job *waiting = job->join ? list->first : NULL; waiting; waiting = waiting->next) {
+        if (waiting->join == job->join && job->join(waiting, job)) {
+            waiting->joined++;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void enqueue(Pool *pool, Job *job) {
+    if (!join_waiting(&pool->ready, job) && !join_waiting(&pool->held, job)) {
+        job->joined = 0;
+        append(job->hold_until_ns ? &pool->held : &pool->ready, job);
+    }
+    release_due_jobs(pool);
+    wake_workers(pool);
 }
 
 bool pool_submit(Pool *pool, Job *job) {
     pthread_mutex_lock(&pool->lock);
     bool accepted = pool->load.queued < pool->capacity;
     if (accepted) {
-        job->next = NULL;
-        *(pool->first ? &pool->last->next : &pool->first) = job;
-        pool->last = job;
         pool->load.queued++;
-        wake_workers(pool);
+        enqueue(pool, job);
     }
     pthread_mutex_unlock(&pool->lock);
     return accepted;

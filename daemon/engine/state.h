@@ -4,6 +4,7 @@
 
 #include "engine/pool.h"
 #include "engine/probe.h"
+#include "engine/statistics.h"
 #include "trace/writer.h"
 
 typedef struct {
@@ -21,7 +22,9 @@ struct Engine {
     int64_t started_wall_ns;
     Pool *workers;
     Pool *loader;
-    TraceWriter *tracer;
+    Tracer *tracer;
+    Statistics *statistics;
+    RunTrace **run_traces;  // one for each worker, which only it touches; NULL until it needs it
     Operations *operations; // quarantines, reload history and the state folder; set by engine_start
 
     atomic_bool stopping;

@@ -140,7 +140,8 @@ static Status prove_node(Proof *proof, const Node *node) {
     TRY(check_pure(&step));
     bool all_shared = true;
     for (int i = 0; i < node->input_count; i++) {
-        if (node->inputs[i] != NO_VALUE) {
+        bool only_type_counts = i == 1 && !node->is_call && rows_op_in(node, "CastLike");
+        if (node->inputs[i] != NO_VALUE && !only_type_counts) {
             TRY(find_fact(proof, node->inputs[i], &step.inputs[i]));
             all_shared &= !holds_rows(step.inputs[i]) && !holds_batch_size(step.inputs[i]);
         }

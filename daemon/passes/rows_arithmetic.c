@@ -219,7 +219,7 @@ const RowRule ROW_ARITHMETIC_RULES[] = {
     {"Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less "
      "LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor",
      elementwise, ALL_INPUTS, 0},
-    {"CastLike", like_input, ALL_INPUTS, INPUT_BIT(1)},
+    {"CastLike", like_input, INPUT_BIT(0), 0},
     {"Softmax LogSoftmax Hardmax", softmax, INPUT_BIT(0), 0},
     {"LpNormalization", along_stated_axis, INPUT_BIT(0), 0},
     {"CumSum CumProd", cumulative, INPUT_BIT(0), 0},

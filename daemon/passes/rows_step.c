@@ -105,10 +105,12 @@ Status rows_axes(RowStep *step, const SizeList *list, int rank, uint32_t *axes) 
 }
 
 Status rows_avoid(RowStep *step, const Fact *fact, uint32_t axes) {
-    int axis = fact_row_axis(fact);
-    return axis != NO_AXIS && (axes >> axis & 1)
-               ? REFUSE(step, "it works along axis %d, which holds the rows", axis)
-               : STATUS_OK;
+    for (int axis = 0; axis < fact->rank; axis++) {
+        if (fact->dims[axis].has_rows && (axes >> axis & 1)) {
+            return REFUSE(step, "it works along axis %d, which holds the rows", axis);
+        }
+    }
+    return STATUS_OK;
 }
 
 // Two multiples of N that broadcast are equal, since a batch has at least two rows.

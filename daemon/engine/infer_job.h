@@ -1,0 +1,62 @@
+// A request on its way through the queue. Private to infer.c, which runs one alone, and batch.c,
+// which runs several as one.
+#ifndef OPGATE_ENGINE_INFER_JOB_H
+#define OPGATE_ENGINE_INFER_JOB_H
+
+#include "engine/state.h"
+
+typedef struct InferJob InferJob;
+struct InferJob {
+    Job job;
+    Engine *engine;
+    InferRequest *request;
+    TraceRecord record;
+    bool has_ended; // its outcome is in the request, and is counted and traced
+
+    // A batch is a list, and its first job stands for it in the pool.
+    int64_t rows;
+    InferJob *next_mate;
+    InferJob *last_mate; // this and the next are kept in the first job
+    int64_t batch_rows;
+
+    Tensor *outputs;    // for each of the model's
+    int *output_places; // for each in the reply
+    int output_count;
+    Tensor inputs[]; // for each of the model's; the two arrays above follow
+};
+
+// Where a job runs.
+typedef struct {
+    Runner *runner;
+    int worker;
+    int cores;
+} Seat;
+
+// One run of a model, for one request or for a batch.
+typedef struct {
+    const Seat *seat;
+    RunRequest request; // the caller sets the tensors, and what may stop it
+    int batch_size;     // requests
+    int64_t started_ns;
+    int64_t run_ns;
+} ModelRun;
+
+// Runs the job's model, and counts its kernels. The trace lasts until the seat's next run.
+MUST_USE Status infer_run_model(const InferJob *job, ModelRun *run, Error *err);
+
+// Ends a job that was cancelled or has expired. False if it is still wanted.
+bool infer_end_if_unwanted(InferJob *job, int64_t now_ns);
+
+// Ends the job. If `status` is OK it takes `job->outputs`; else the message is in the request.
+// `run` is NULL if it never ran.
+void infer_end(InferJob *job, const ModelRun *run, Status status);
+
+void infer_run_alone(InferJob *job, const Seat *seat);
+
+// Before it is queued: lets the job join others and wait for them, if it can be batched.
+void batch_admit(InferJob *job);
+
+// Runs and ends `first` and its mates.
+void batch_run(InferJob *first, const Seat *seat);
+
+#endif
