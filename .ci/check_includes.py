@@ -34,7 +34,7 @@ SOLE_USERS = {
     "onnx": ("onnx.pb-c.h",),
     "native": ("*intrin.h", "arm_neon.h", "arm_sve.h"),
     "dnn": ("dnnl*.h", "oneapi/*"),
-    "net": ("nghttp2/*", "openssl/*"),
+    "net": ("nghttp2/*", "openssl/*", "llhttp.h"),
     "api": ("*.pb-c.h",),
 }
 

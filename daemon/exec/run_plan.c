@@ -150,7 +150,7 @@ static Status run_steps(PlanRun *run) {
         TRY(run_step(run, step));
         if (trace) {
             int64_t now = clock_monotonic_ns();
-            trace_entry(trace, step)->ns += now - started;
+            node_trace_add_time(trace_entry(trace, step), started, now - started);
             run->runner->traced_ns += now - started;
             started = now;
         }

@@ -55,7 +55,7 @@ static bool is_dynamic(const Runner *runner, const Node *node) {
     return dynamic;
 }
 
-static void trace_dynamic(Runner *runner, const OpCall *call, int64_t own_ns) {
+static void trace_dynamic(Runner *runner, const OpCall *call, TimeSpan own) {
     const Node *node = call->node;
     NodeTrace *entry = &runner->request->trace->nodes[node->id];
     Reason barred = program_bars_onednn(runner->program, node);
@@ -65,9 +65,11 @@ static void trace_dynamic(Runner *runner, const OpCall *call, int64_t own_ns) {
         .dtype = (tensor_present(call->inputs) ? call->inputs : call->outputs)->dtype,
         .impl = "portable",
     };
+    entry->choice.dtype_reason =
+        precision_reason(&runner->program->precision, node, entry->choice.dtype, NULL);
     entry->calls++;
-    entry->ns += own_ns;
-    runner->traced_ns += own_ns;
+    node_trace_add_time(entry, own.started_ns, own.ns);
+    runner->traced_ns += own.ns;
 }
 
 // The clock less the time already traced, so that a node's time leaves out its subgraphs' nodes.
@@ -85,6 +87,7 @@ static Status run_dynamic_in(Runner *runner, const Node *node, Arena *arena, Err
         }
     }
     int64_t started = untraced_clock(runner);
+    int64_t started_ns = started + runner->traced_ns;
     Running running = {.model = runner->program->name,
                        .model_digest = runner->program->model->content_digest,
                        .node = node->name,
@@ -96,7 +99,7 @@ static Status run_dynamic_in(Runner *runner, const Node *node, Arena *arena, Err
     Status status = op_call_run_dynamic(&call);
     running_leave(&running);
     if (runner->request->trace) {
-        trace_dynamic(runner, &call, untraced_clock(runner) - started);
+        trace_dynamic(runner, &call, (TimeSpan){started_ns, untraced_clock(runner) - started});
     }
     for (int i = 0; i < op_output_room(node); i++) {
         if (status == STATUS_OK && tensor_present(&call.outputs[i])) {
@@ -121,9 +124,16 @@ static Status find_plan(Runner *runner, const TaskList *tasks, int first, Plan *
                    runner->frame};
     bool to_serve = !runner->request->plan_only || runner->request->keep_plans;
     *plan = plan_cache_find(program->plans, &key, to_serve);
-    if (!*plan) {
-        TRY(plan_build(program, tasks, &key, plan, err));
-        plan_cache_add(program->plans, *plan, to_serve);
+    if (*plan) {
+        return STATUS_OK;
+    }
+    int64_t started_ns = clock_monotonic_ns();
+    TRY(plan_build(program, tasks, &key, plan, err));
+    plan_cache_add(program->plans, *plan, to_serve);
+    if (runner->request->trace) {
+        int64_t ns = clock_monotonic_ns() - started_ns;
+        run_trace_add_plan(runner->request->trace, started_ns, ns);
+        runner->traced_ns += ns;
     }
     return STATUS_OK;
 }
@@ -217,6 +227,8 @@ static void start_trace(const Runner *runner) {
             choice.reason = program_bars_onednn(runner->program, node);
             choice.backend = choice.reason == REASON_NONE ? BACKEND_ONEDNN : BACKEND_NATIVE;
         }
+        choice.dtype_reason =
+            precision_reason(&runner->program->precision, node, choice.dtype, NULL);
         trace->nodes[id] = (NodeTrace){.choice = choice};
     }
 }
