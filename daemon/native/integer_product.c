@@ -5,6 +5,7 @@
 #include "cpu/parallel.h"
 #include "native/vectorised.h"
 #include "native/walk.h"
+#include "tensor/weight_cache.h"
 
 #include <string.h>
 
@@ -23,6 +24,7 @@ typedef struct {
     int64_t first_column, columns;
     int64_t a_row;    // where it starts among all A's rows
     int64_t b_column; // and among all B's columns
+    const int16_t *packed_b;
     uint32_t sums[ROWS][COLUMNS];
 } Block;
 
@@ -31,28 +33,57 @@ typedef struct {
     int flip, offset;
 } Centre;
 
-static Centre centre_of(const Quantised *operand, int64_t index) {
+int32_t integer_zero_at(const Quantised *operand, int64_t index) {
     const Tensor *zero = operand->zero;
+    return tensor_present(zero) ? (int32_t)tensor_int(zero, index % tensor_count(zero)) : 0;
+}
+
+static Centre centre_of(const Quantised *operand, int64_t index) {
     int flip = operand->values->dtype == DTYPE_S8 ? 0x80 : 0;
-    int point = tensor_present(zero) ? (int)tensor_int(zero, index % tensor_count(zero)) : 0;
-    return (Centre){flip, flip + point};
+    return (Centre){flip, flip + integer_zero_at(operand, index)};
 }
 
 INLINED int16_t centred(Centre centre, uint8_t byte) {
     return (int16_t)((byte ^ centre.flip) - centre.offset);
 }
 
-static float scale_of(const Quantised *operand, int64_t index) {
-    return (float)tensor_real(operand->scale, index % tensor_count(operand->scale));
+bool integer_row_terms(const Quantised *a, int64_t first, int64_t count, RowTerms *terms) {
+    const int64_t scales = tensor_present(a->scale) ? tensor_count(a->scale) : 0;
+    bool by_row = scales > 1 || (tensor_present(a->zero) && tensor_count(a->zero) > 1);
+    for (int64_t i = 0; i < (by_row ? count : 1); i++) {
+        terms[i].scale = scales ? (float)tensor_real(a->scale, (first + i) % scales) : 1;
+        terms[i].zero = centre_of(a, first + i).offset;
+    }
+    return by_row;
+}
+
+int64_t integer_a_item(const IntegerProduct *product, int64_t item) {
+    return walk_offset(product->batch.dims, product->a_strides, product->batch.rank, item);
+}
+
+int64_t integer_b_item(const IntegerProduct *product, int64_t item) {
+    const Shape *batch = &product->batch;
+    return product->conv ? item : walk_offset(batch->dims, product->b_strides, batch->rank, item);
+}
+
+SumTile integer_tile_at(const IntegerProduct *product, int64_t item, int64_t row, int64_t column) {
+    int64_t b_column = integer_b_item(product, item) * product->n + column;
+    return (SumTile){.y_row = product->conv ? row : item * product->m + row,
+                     .y_column = product->conv ? b_column : column,
+                     .b_column = b_column};
+}
+
+uint64_t integer_recipe(const IntegerProduct *product, const Quantised *b) {
+    int64_t taps = product->conv ? conv_taps(product->conv) : 0;
+    int64_t form[] = {b->values->dtype, product->b_items,      product->n,
+                      product->k,       product->transposes_b, taps};
+    uint64_t recipe = weight_recipe(0, form, sizeof form);
+    const Tensor *terms = b->values->dtype == DTYPE_F32 ? b->scale : b->zero;
+    return terms->data ? weight_recipe(recipe, terms->data, tensor_bytes(terms)) : recipe;
 }
 
 static int64_t line_length(const IntegerProduct *product) {
     return ceil_div(product->k, LINE_UNIT) * LINE_UNIT;
-}
-
-// Such a convolution runs across its channels, as one item with weights packed [tap, channel].
-static bool is_depthwise(const IntegerProduct *product) {
-    return product->conv && product->conv->group_inputs == 1 && product->n == 1;
 }
 
 int64_t integer_packed_count(const IntegerProduct *product) {
@@ -77,13 +108,14 @@ static void pack_columns(void *context, int64_t begin, int64_t end, int thread) 
     const int64_t n = product->n;
     const int64_t length = line_length(product);
     const int64_t taps = product->conv ? conv_taps(product->conv) : 1;
-    const int64_t step = product->conv ? taps : n;
-    const bool across = is_depthwise(product);
+    const bool by_column = product->conv || product->transposes_b;
+    const int64_t step = by_column ? taps : n;
+    const bool across = integer_is_depthwise(product); // packed as [tap, channel]
     const int64_t line_step = across ? product->items : 1;
     const uint8_t *bytes = job->b->values->data;
     for (int64_t column = begin; column < end; column++) {
         Centre centre = centre_of(job->b, column);
-        int64_t start = product->conv ? column * k : column / n * k * n + column % n;
+        int64_t start = by_column ? column * k : column / n * k * n + column % n;
         int16_t *line = job->packed + (across ? column : column * length);
         int64_t at = 0;
         for (int64_t tap = 0; at < k; tap++) {
@@ -180,7 +212,7 @@ INLINED void dot_tile(const int16_t *a, const int16_t *b, int64_t length, int64_
 INLINED void add_dots(const IntegerRun *run, Block *block, const int16_t *lines) {
     const int64_t length = line_length(run->product);
     for (int64_t first = 0; first < length; first += SAFE_DEPTH) {
-        const int16_t *b = run->packed_b + block->b_column * length + first;
+        const int16_t *b = block->packed_b + block->b_column * length + first;
         int64_t depth = min_i64(SAFE_DEPTH, length - first) / LINE_UNIT * LINE_UNIT;
         for (int64_t j = 0; j < block->columns; j += DOT_COLUMNS) {
             for (int64_t i = 0; i < block->rows; i += DOT_ROWS) {
@@ -200,7 +232,7 @@ INLINED void add_products(Centre centre, const uint8_t *bytes, const int16_t *we
 
 INLINED void add_depthwise(const IntegerRun *run, Block *block) {
     const uint8_t *bytes = (const uint8_t *)run->a.values->data + block->first_column;
-    const int16_t *weights = run->packed_b + block->first_column;
+    const int16_t *weights = block->packed_b + block->first_column;
     const int64_t channels = run->product->items;
     Centre centre = centre_of(&run->a, 0);
     for (int64_t i = 0; i < block->rows; i++) {
@@ -210,85 +242,68 @@ INLINED void add_depthwise(const IntegerRun *run, Block *block) {
     }
 }
 
-INLINED void store_block(const IntegerRun *run, const Block *block) {
-    const IntegerProduct *product = run->product;
-    const Tensor *y = run->y.values;
-    const int64_t columns = block->columns;
-    int64_t stride = product->conv ? product->items * product->n : product->n;
-    int64_t at = block->item * (product->conv ? 1 : product->m) * product->n +
-                 block->first_row * stride + block->first_column;
-    if (y->dtype == DTYPE_S32) {
-        for (int64_t i = 0; i < block->rows; i++, at += stride) {
-            memcpy((int32_t *)y->data + at, block->sums[i], (size_t)columns * sizeof(int32_t));
-        }
-        return;
-    }
-    float b_scales[COLUMNS];
-    uint32_t biases[COLUMNS];
-    for (int64_t j = 0; j < columns; j++) {
-        b_scales[j] = scale_of(&run->b, block->b_column + j);
-        biases[j] = run->bias ? (uint32_t)run->bias[block->b_column + j] : 0;
-    }
-    const float y_scale = scale_of(&run->y, 0);
-    const Centre centre = centre_of(&run->y, 0);
-    for (int64_t i = 0; i < block->rows; i++, at += stride) {
-        const float a_scale = scale_of(&run->a, block->a_row + i);
-        uint8_t *codes = (uint8_t *)y->data + at;
-        INDEPENDENT
-        for (int64_t j = 0; j < columns; j++) {
-            double sum = (int32_t)(block->sums[i][j] + biases[j]);
-            double code = rint(sum * (a_scale * b_scales[j] / y_scale)) + centre.offset;
-            code = GREATER_OF(code, 0);
-            codes[j] = (uint8_t)((int32_t)LESSER_OF(code, UINT8_MAX) ^ centre.flip);
-        }
-    }
+static void store_block(const IntegerRun *run, Block *block) {
+    RowTerms terms[ROWS];
+    SumTile tile =
+        integer_tile_at(run->product, block->item, block->first_row, block->first_column);
+    tile.sums = (int32_t *)block->sums;
+    tile.stride = COLUMNS;
+    tile.rows = block->rows;
+    tile.columns = block->columns;
+    tile.row_terms = terms;
+    tile.terms_by_row = integer_row_terms(&run->a, block->a_row, block->rows, terms);
+    integer_finish(&run->result, &tile);
 }
 
 // The blocks, as [items, down, across].
 static Lines blocks_of(const IntegerProduct *product) {
-    bool depthwise = is_depthwise(product);
+    bool depthwise = integer_is_depthwise(product);
     return (Lines){depthwise ? 1 : product->items, ceil_div(product->m, ROWS),
                    ceil_div(depthwise ? product->items : product->n, COLUMNS)};
 }
 
 static void place_block(const IntegerProduct *product, int64_t index, Block *block) {
     Lines blocks = blocks_of(product);
-    int64_t width = is_depthwise(product) ? product->items : product->n;
-    const Shape *batch = &product->batch;
+    int64_t width = integer_is_depthwise(product) ? product->items : product->n;
     int64_t item = block->item = index / blocks.inner / blocks.length;
     block->first_row = index / blocks.inner % blocks.length * ROWS;
     block->first_column = index % blocks.inner * COLUMNS;
     block->rows = min_i64(ROWS, product->m - block->first_row);
     block->columns = min_i64(COLUMNS, width - block->first_column);
-    int64_t a_item = walk_offset(batch->dims, product->a_strides, batch->rank, item);
-    int64_t b_item = walk_offset(batch->dims, product->b_strides, batch->rank, item);
-    block->a_row = a_item * product->m + block->first_row;
-    block->b_column = (product->conv ? item : b_item) * product->n + block->first_column;
+    block->a_row = integer_a_item(product, item) * product->m + block->first_row;
+    block->b_column = integer_b_item(product, item) * product->n + block->first_column;
     memset(block->sums, 0,
            (size_t)ceil_div(block->rows, DOT_ROWS) * DOT_ROWS * sizeof *block->sums);
 }
 
-PER_ISA_RANGE(multiply_blocks, IntegerRun) {
-    int16_t *lines = job->scratch + line_length(job->product) * ROWS * thread;
+typedef struct {
+    const IntegerRun *run;
+    const int16_t *packed_b;
+} Multiplying;
+
+PER_ISA_RANGE(multiply_blocks, Multiplying) {
+    const IntegerRun *run = job->run;
+    int16_t *lines = (int16_t *)run->scratch + line_length(run->product) * ROWS * thread;
     Block block;
+    block.packed_b = job->packed_b;
     for (int64_t index = begin; index < end; index++) {
-        place_block(job->product, index, &block);
-        if (is_depthwise(job->product)) {
-            add_depthwise(job, &block);
+        place_block(run->product, index, &block);
+        if (integer_is_depthwise(run->product)) {
+            add_depthwise(run, &block);
         } else {
             if (index == begin || block.first_column == 0) {
-                gather_rows(job, &block, lines);
+                gather_rows(run, &block, lines);
             }
-            add_dots(job, &block, lines);
+            add_dots(run, &block, lines);
         }
-        store_block(job, &block);
+        store_block(run, &block);
     }
 }
 
-void integer_multiply(const IntegerRun *run) {
+void integer_multiply(const IntegerRun *run, const int16_t *packed_b) {
     const IntegerProduct *product = run->product;
     Lines blocks = blocks_of(product);
     int64_t cost = min_i64(product->m, ROWS) * min_i64(product->n, COLUMNS) * product->k;
     parallel_for(blocks.outer * blocks.length * blocks.inner, parallel_grain(cost), multiply_blocks,
-                 (void *)run);
+                 &(Multiplying){run, packed_b});
 }

@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "cpu/parallel.h"
 #include "native/convert.h"
-#include "native/vectorised.h"
+#include "native/rounding.h"
 
 enum { CHUNK = 1024 };
 
@@ -106,37 +106,86 @@ PER_ISA_RANGE(dequantise_range, Quantisation) {
     }
 }
 
+PER_ISA_RANGE(quantise_bytes, Quantisation) {
+    (void)thread;
+    const float *x = job->source->data;
+    uint8_t *codes = job->target->data;
+    const float scale = job->scales[0];
+    const int32_t zero = job->zeros[0];
+    const float low = (float)((job->target->dtype == DTYPE_S8 ? INT8_MIN : 0) - zero);
+    INDEPENDENT
+    for (int64_t i = begin; i < end; i++) {
+        codes[i] = round_to_byte(x[i] / scale, low, low + UINT8_MAX, zero);
+    }
+}
+
+PER_ISA_RANGE(dequantise_bytes, Quantisation) {
+    (void)thread;
+    const uint8_t *codes = job->source->data;
+    float *y = job->target->data;
+    const float scale = job->scales[0];
+    const uint8_t flip = job->source->dtype == DTYPE_S8 ? 0x80 : 0;
+    const int32_t zero = job->zeros[0] + flip;
+    INDEPENDENT
+    for (int64_t i = begin; i < end; i++) {
+        y[i] = (float)((uint8_t)(codes[i] ^ flip) - zero) * scale;
+    }
+}
+
+// The usual case has loops of its own: one scale, between f32 and 8 bits.
+static bool is_usual(const Quantisation *job, const Tensor *reals, const Tensor *codes) {
+    return !job->strides.outer && !job->strides.length && !job->strides.inner &&
+           reals->dtype == DTYPE_F32 && dtype_size(codes->dtype) == 1;
+}
+
 void quantise(const Quantisation *job) {
-    parallel_for(tensor_count(job->source), parallel_grain(1), quantise_range, (void *)job);
+    bool usual = is_usual(job, job->source, job->target) && job->precision == DTYPE_F32;
+    parallel_for(tensor_count(job->source), parallel_grain(1),
+                 usual ? quantise_bytes : quantise_range, (void *)job);
 }
 
 void dequantise(const Quantisation *job) {
-    parallel_for(tensor_count(job->source), parallel_grain(1), dequantise_range, (void *)job);
+    bool usual = is_usual(job, job->target, job->source);
+    parallel_for(tensor_count(job->source), parallel_grain(1),
+                 usual ? dequantise_bytes : dequantise_range, (void *)job);
 }
+
+enum { MOST_PARTS = 64 };
 
 typedef struct {
     const float *values;
     int64_t count;
-    float *lowest;
-    float *highest;
+    int64_t part_length;
+    float *lows; // by part
+    float *highs;
 } Extremes;
 
-PER_ISA(find_extremes, Extremes) {
-    const float *x = job->values;
+PER_ISA_RANGE(find_extremes, Extremes) {
+    (void)thread;
+    const float *x = job->values + begin * job->part_length;
+    const int64_t count = min_i64(end * job->part_length, job->count) - begin * job->part_length;
     float lows[LANES] = {0};
     float highs[LANES] = {0};
-    FOR_LANES(job->count, lows[lane] = LESSER_OF(x[i], lows[lane]);
+    FOR_LANES(count, lows[lane] = LESSER_OF(x[i], lows[lane]);
               highs[lane] = GREATER_OF(x[i], highs[lane]));
     JOIN_LANES(lows, LESSER_OF)
     JOIN_LANES(highs, GREATER_OF)
-    *job->lowest = lows[0];
-    *job->highest = highs[0];
+    job->lows[begin] = lows[0];
+    job->highs[begin] = highs[0];
 }
 
 void quantisation_for(const float *values, int64_t count, float *scale, int32_t *zero) {
+    float lows[MOST_PARTS] = {0};
+    float highs[MOST_PARTS] = {0};
+    const int64_t length = ceil_div(max_i64(count, 1), (int64_t)MOST_PARTS * LANES) * LANES;
+    parallel_for(ceil_div(count, length), parallel_grain(length), find_extremes,
+                 &(Extremes){values, count, length, lows, highs});
     float lowest = 0;
     float highest = 0;
-    find_extremes(&(Extremes){values, count, &lowest, &highest});
+    for (int part = 0; part < MOST_PARTS; part++) {
+        lowest = LESSER_OF(lows[part], lowest);
+        highest = GREATER_OF(highs[part], highest);
+    }
     *scale = highest == lowest ? 1 : (highest - lowest) / UINT8_MAX;
     *zero = (int32_t)rintf(fminf(fmaxf(-lowest / *scale, 0), UINT8_MAX));
 }

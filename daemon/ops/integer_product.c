@@ -1,45 +1,11 @@
-// MatMulInteger, QLinearMatMul, ConvInteger and QLinearConv.
-#include "native/integer_product.h"
-#include "cpu/isa.h"
-#include "ops/support.h"
+// MatMulInteger, QLinearMatMul, ConvInteger and QLinearConv, and the shapes of all such products.
+#include "ops/integer_product.h"
+
 #include "ops/window.h"
-
-#define TYPES_BYTE (DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_S8))
-
-// Where an operand's parts are among the inputs; -1 for nowhere.
-typedef struct {
-    int values, scale, zero;
-} Places;
-
-typedef struct {
-    Places a, b, y;
-    int bias;
-} Form;
-
-static const Form INTEGER = {{0, -1, 2}, {1, -1, 3}, {-1, -1, -1}, -1};
-static const Form QLINEAR = {{0, 1, 2}, {3, 4, 5}, {-1, 6, 7}, -1};
-static const Form QLINEAR_BIASED = {{0, 1, 2}, {3, 4, 5}, {-1, 6, 7}, 8};
-
-typedef struct {
-    IntegerProduct product;
-    Convolution conv;
-    const int16_t *packed_b; // NULL if B is packed on each run, at the end of scratch
-    int64_t packed_offset;
-} Params;
-
-static const Tensor *input_at(const OpCall *call, int place) {
-    static const Tensor absent = {0};
-    return place < 0 ? &absent : &call->inputs[place];
-}
-
-static Quantised operand_at(const OpCall *call, Places places) {
-    return (Quantised){places.values < 0 ? &call->outputs[0] : &call->inputs[places.values],
-                       input_at(call, places.scale), input_at(call, places.zero)};
-}
 
 // A scale or zero point is one value, a vector of `length`, or has the last axes of `full`.
 static Status check_spread(OpCall *call, int place, int64_t length, const Shape *full) {
-    const Tensor *tensor = input_at(call, place);
+    const Tensor *tensor = integer_input(call, place);
     int64_t count = tensor_count(tensor);
     bool fits =
         !tensor_present(tensor) || count == 1 || shape_equal(&tensor->shape, &SHAPE(length));
@@ -55,10 +21,10 @@ static Status check_spread(OpCall *call, int place, int64_t length, const Shape 
 }
 
 static Status check_operand(OpCall *call, Places places, int64_t length, const Shape *full) {
-    if (places.scale >= 0) {
+    if (places.scale != NOWHERE) {
         TRY(op_check_type(call, places.scale, TYPES_F32 | TYPES_HALF));
     }
-    if (places.values >= 0) {
+    if (places.values != NOWHERE) {
         TRY(op_check_type(call, places.values, TYPES_BYTE));
         TRY(op_check_type(call, places.zero, DTYPE_BIT(call->inputs[places.values].dtype)));
     }
@@ -67,26 +33,34 @@ static Status check_operand(OpCall *call, Places places, int64_t length, const S
 }
 
 static Status set_result(OpCall *call, const Shape *shape) {
-    const Form *form = call->node->op->variant;
-    DType dtype = DTYPE_S32;
-    if (form->y.zero >= 0) {
+    const IntegerForm *form = call->node->op->variant;
+    DType dtype = form->a.scale == NOWHERE ? DTYPE_S32 : DTYPE_F32;
+    if (tensor_present(integer_input(call, form->y.scale))) {
         TRY(op_check_type(call, form->y.zero, TYPES_BYTE));
         TRY(check_operand(call, form->y, 1, &(Shape){0}));
         dtype = call->inputs[form->y.zero].dtype;
+    }
+    if (tensor_present(integer_input(call, form->other.values))) {
+        TRY(op_check_shape(call, form->other.values, shape));
+        TRY(check_operand(call, form->other, 1, &(Shape){0}));
+        dtype = call->inputs[form->sum.zero].dtype;
     }
     op_set_output(call, 0, dtype, shape);
     return tensor_check_size(dtype, shape, call->err);
 }
 
-static Status infer_matmul(OpCall *call) {
-    const Form *form = call->node->op->variant;
-    IntegerProduct *product = &((Params *)call->params)->product;
+Status integer_infer_matmul(OpCall *call) {
+    const IntegerForm *form = call->node->op->variant;
+    IntegerProduct *product = &((IntegerParams *)call->params)->product;
     const Shape *left = &call->inputs[form->a.values].shape;
     const Shape *right = &call->inputs[form->b.values].shape;
     TRY(op_check_rank(call, form->a.values, 1, MAX_RANK));
     TRY(op_check_rank(call, form->b.values, 1, MAX_RANK));
     Tensor a = {.shape = left->rank == 1 ? SHAPE(1, left->dims[0]) : *left};
     Tensor b = {.shape = right->rank == 1 ? SHAPE(right->dims[0], 1) : *right};
+    if (product->transposes_b) {
+        b.shape = SHAPE(right->dims[1], right->dims[0]);
+    }
     Shape rows = a.shape;
     Shape columns = b.shape;
     rows.dims[rows.rank - 1] = columns.dims[columns.rank - 2] = 1;
@@ -112,12 +86,18 @@ static Status infer_matmul(OpCall *call) {
     product->b_items = tensor_count(&b);
     tensor_broadcast_strides(&a, product->batch.rank, product->a_strides);
     tensor_broadcast_strides(&b, product->batch.rank, product->b_strides);
+    call->flops = op_product_flops(&shape, product->k);
+    if (product->b_items == 1) { // the batch is just more rows
+        product->m *= product->items;
+        product->items = 1;
+        product->batch.rank = 0;
+    }
     return STATUS_OK;
 }
 
-static Status infer_conv(OpCall *call) {
-    const Form *form = call->node->op->variant;
-    Params *params = call->params;
+Status integer_infer_conv(OpCall *call) {
+    const IntegerForm *form = call->node->op->variant;
+    IntegerParams *params = call->params;
     const Shape *input = &call->inputs[form->a.values].shape;
     const Shape *weights = &call->inputs[form->b.values].shape;
     Window window;
@@ -131,8 +111,7 @@ static Status infer_conv(OpCall *call) {
     }
     TRY(check_operand(call, form->a, 1, &(Shape){0}));
     TRY(check_operand(call, form->b, channels, &SHAPE(channels)));
-    if (form->bias >= 0) {
-        TRY(op_check_type(call, form->bias, DTYPE_BIT(DTYPE_S32)));
+    if (form->bias != NOWHERE) {
         TRY(op_check_shape(call, form->bias, &SHAPE(channels)));
     }
     Shape shape = window_output_shape(&window, input->dims[0], channels);
@@ -144,89 +123,36 @@ static Status infer_conv(OpCall *call) {
                                        .m = shape.dims[0] * shape_product(&shape, 2, shape.rank),
                                        .n = channels / groups,
                                        .k = shape_product(weights, 1, weights->rank)};
+    params->is_conv = true;
+    call->flops = op_product_flops(&shape, params->product.k);
     return STATUS_OK;
 }
 
-static Status pack(void *context, void *packed, Error *err) {
-    (void)err;
-    const OpCall *call = context;
-    Quantised b = operand_at(call, ((const Form *)call->node->op->variant)->b);
-    integer_pack(&((const Params *)call->params)->product, &b, packed);
-    return STATUS_OK;
+#define NO_PLACES \
+    { NOWHERE, NOWHERE, NOWHERE }
+#define FORM(...) \
+    { __VA_ARGS__, NO_PLACES, NO_PLACES }
+
+static const IntegerForm INTEGER = FORM({0, NOWHERE, 2}, {1, NOWHERE, 3}, NO_PLACES, NOWHERE);
+static const IntegerForm QLINEAR = FORM({0, 1, 2}, {3, 4, 5}, {NOWHERE, 6, 7}, NOWHERE);
+static const IntegerForm QLINEAR_BIASED = FORM({0, 1, 2}, {3, 4, 5}, {NOWHERE, 6, 7}, 8);
+
+static Status infer_biased_conv(OpCall *call) {
+    TRY(op_check_type(call, QLINEAR_BIASED.bias, DTYPE_BIT(DTYPE_S32)));
+    return integer_infer_conv(call);
 }
 
-static Status prepare(OpCall *call) {
-    Params *params = call->params;
-    const IntegerProduct *product = &params->product;
-    Quantised b = operand_at(call, ((const Form *)call->node->op->variant)->b);
-    if (tensor_count(&call->outputs[0]) == 0) {
-        return STATUS_OK;
+#define PRODUCT(op_name, form, fewest, most, ...)                                     \
+    {                                                                                 \
+        .name = (op_name), .since = 10, .min_inputs = (fewest), .max_inputs = (most), \
+        .variant = &(form), INTEGER_KERNELS, __VA_ARGS__                              \
     }
-    call->kernel.impl = isa_name(cpu_isa());
-    int64_t packed_count = integer_packed_count(product);
-    params->packed_offset = integer_scratch_count(product);
-    TRY(op_set_scratch(call, params->packed_offset + packed_count, sizeof(int16_t)));
-    if (!b.values->data || (tensor_present(b.zero) && !b.zero->data)) {
-        return STATUS_OK;
-    }
-    int64_t form[] = {b.values->dtype, product->b_items, product->n, product->k,
-                      product->conv ? conv_taps(product->conv) : 0};
-    uint64_t recipe = weight_recipe(0, form, sizeof form);
-    if (b.zero->data) {
-        recipe = weight_recipe(recipe, b.zero->data, tensor_bytes(b.zero));
-    }
-    const void *packed = NULL;
-    WeightRequest request = {b.values->data, recipe, (size_t)packed_count * sizeof(int16_t), pack,
-                             call};
-    TRY(weight_cache_get(call->weights, call->arena, &request, &packed, call->err));
-    params->packed_b = packed;
-    return op_set_scratch(call, params->packed_offset, sizeof(int16_t));
-}
-
-static Status prepare_conv(OpCall *call) {
-    Params *params = call->params;
-    params->product.conv = &params->conv;
-    for (int i = 1; i < call->input_count; i++) {
-        call->inputs[i].layout = LAYOUT_PLAIN;
-    }
-    call->inputs[0].layout = call->outputs[0].layout =
-        layout_channels_last(call->inputs[0].shape.rank);
-    return prepare(call);
-}
-
-static Status run(OpCall *call) {
-    const Form *form = call->node->op->variant;
-    const Params *params = call->params;
-    IntegerRun job = {.product = &params->product,
-                      .a = operand_at(call, form->a),
-                      .b = operand_at(call, form->b),
-                      .y = operand_at(call, form->y),
-                      .bias = input_at(call, form->bias)->data,
-                      .packed_b = params->packed_b,
-                      .scratch = call->scratch};
-    if (!job.packed_b) {
-        job.packed_b = job.scratch + params->packed_offset;
-        integer_pack(job.product, &job.b, job.scratch + params->packed_offset);
-    }
-    integer_multiply(&job);
-    return STATUS_OK;
-}
-
-#define PRODUCT(op_name, form, fewest, most, ...)                                           \
-    {                                                                                       \
-        .name = (op_name), .since = 10, .min_inputs = (fewest), .max_inputs = (most),       \
-        .types = TYPES_BYTE, .variant = &(form), .params_size = sizeof(Params), .run = run, \
-        __VA_ARGS__                                                                         \
-    }
-#define MATMUL .infer = infer_matmul, .prepare_native = prepare
-#define CONV                                                                                 \
-    .flags = OP_ANY_LAYOUT, .attributes = WINDOW_ATTRIBUTES " group:i", .infer = infer_conv, \
-    .prepare_native = prepare_conv
+#define CONV .flags = OP_ANY_LAYOUT, .attributes = WINDOW_ATTRIBUTES " group:i"
 
 static const Op integer_products[] = {
-    PRODUCT("MatMulInteger", INTEGER, 2, 4, MATMUL),
-    PRODUCT("QLinearMatMul", QLINEAR, 8, 8, MATMUL),
-    PRODUCT("ConvInteger", INTEGER, 2, 4, CONV),
-    PRODUCT("QLinearConv", QLINEAR_BIASED, 8, 9, CONV),
+    PRODUCT("MatMulInteger", INTEGER, 2, 4, .infer = integer_infer_matmul),
+    PRODUCT("QLinearMatMul", QLINEAR, 8, 8, .infer = integer_infer_matmul),
+    PRODUCT("ConvInteger", INTEGER, 2, 4, CONV, .infer = integer_infer_conv),
+    PRODUCT("QLinearConv", QLINEAR_BIASED, 8, 9, CONV, .infer = infer_biased_conv),
 };
 REGISTER_OPS(integer_products);

@@ -135,6 +135,12 @@ static Status infer_dynamic(OpCall *call) {
     return STATUS_OK;
 }
 
+static Status prepare_dynamic(OpCall *call) {
+    call->outputs[0].layout = call->inputs[X].layout;
+    call->kernel.impl = isa_name(cpu_isa());
+    return STATUS_OK;
+}
+
 static Status run_dynamic(OpCall *call) {
     float scale = 1;
     int32_t zero = 0;
@@ -170,7 +176,9 @@ static const Op quantisers[] = {
      .max_inputs = 1,
      .max_outputs = 3,
      .types = TYPES_F32,
+     .flags = OP_ANY_LAYOUT,
      .infer = infer_dynamic,
+     .prepare_native = prepare_dynamic,
      .run = run_dynamic},
 };
 REGISTER_OPS(quantisers);

@@ -1,6 +1,7 @@
 #include "passes/fold.h"
 
 #include "ops/call.h"
+#include "passes/quantised_nodes.h"
 
 // A small file must not fill memory while it loads. A node that would add more than this to what
 // it reads is left for requests to run, as is every node once the total is spent.
@@ -11,7 +12,8 @@ enum { GROWTH_FACTOR = 4 }; // 8-bit weights become f32
 typedef struct {
     Model *model;
     size_t bytes_left;
-    bool *needed; // by value id
+    bool *needed;  // by value id
+    bool *widened; // by value id: a reader needs it as f32, if it is dequantised weights
 } Folder;
 
 static size_t total_bytes(const Tensor *tensors, int count) {
@@ -75,7 +77,10 @@ static void try_folding(Folder *folder, Node *node, Arena *arena) {
 static Status fold_graph(Folder *folder, const Graph *graph, Error *err) {
     for (int i = 0; i < graph->node_count; i++) {
         Node *node = graph->nodes[i];
-        if (node->op->infer && !(node->op->flags & OP_RANDOM)) {
+        bool stays_in_8_bits =
+            dequantises_weights(folder->model, node) && !folder->widened[node->outputs[0]];
+        if (node->op->infer && !(node->op->flags & OP_RANDOM) && !node->folded &&
+            !stays_in_8_bits) {
             Arena *arena = arena_create();
             if (!arena) {
                 return FAIL_NO_MEMORY(err);
@@ -90,6 +95,25 @@ static Status fold_graph(Folder *folder, const Graph *graph, Error *err) {
         }
     }
     return STATUS_OK;
+}
+
+// Whether any dequantised weights have a reader that is not an 8-bit product, which takes codes.
+static bool mark_widened(Folder *folder) {
+    const Model *model = folder->model;
+    for (int id = 0; id < model->node_count; id++) {
+        const Node *node = model->nodes[id];
+        for (int i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] != NO_VALUE && !(i == 1 && quantised_op_for(model, node))) {
+                folder->widened[node->inputs[i]] = true;
+            }
+        }
+    }
+    bool any = false;
+    for (int id = 0; id < model->node_count; id++) {
+        const Node *node = model->nodes[id];
+        any |= dequantises_weights(model, node) && folder->widened[node->outputs[0]];
+    }
+    return any;
 }
 
 static void mark_needed(Folder *folder, const int *values, int count) {
@@ -137,14 +161,18 @@ static void release_constants(void *handle) {
 }
 
 Status fold_model(Model *model, Error *err) {
-    Folder folder = {model, TOTAL_ALLOWANCE, ARENA_ARRAY(model->arena, bool, model->value_count)};
-    if (!folder.needed || !arena_defer(model->arena, release_constants, model)) {
+    Folder folder = {model, TOTAL_ALLOWANCE, ARENA_ARRAY(model->arena, bool, model->value_count),
+                     ARENA_ARRAY(model->arena, bool, model->value_count)};
+    if (!folder.needed || !folder.widened || !arena_defer(model->arena, release_constants, model)) {
         return FAIL_NO_MEMORY(err);
     }
     for (int id = 0; id < model->value_count; id++) {
         folder.bytes_left += tensor_bytes(&model->values[id].constant) * GROWTH_FACTOR;
     }
     TRY(fold_graph(&folder, model->graphs[0], err));
+    if (mark_widened(&folder)) {
+        TRY(fold_graph(&folder, model->graphs[0], err));
+    }
     drop_unused(&folder, model->graphs[0], true);
     for (int id = 0; id < model->value_count; id++) {
         if (model->values[id].producer && !folder.needed[id]) {

@@ -2,6 +2,7 @@
 
 #include "ops/op.h"
 #include "passes/followers.h"
+#include "passes/quantised_patterns.h"
 
 enum { NO_TASK = -1 };
 
@@ -60,18 +61,33 @@ static bool is_usable(const Scheduler *scheduler, const Graph *graph, const Patt
            policy_judge_op(scheduler->policy, pattern->node.op_type) == REASON_NONE;
 }
 
+static Status find_pattern(const Scheduler *scheduler, const Graph *graph, const Node *last,
+                           const Pattern **pattern) {
+    static __typeof__(pattern_ending_in) *const finders[] = {quantised_pattern_ending_in,
+                                                             pattern_ending_in};
+    for (size_t i = 0; i < COUNT_OF(finders); i++) {
+        TRY(finders[i](scheduler->model, scheduler->uses, last, scheduler->arena, pattern,
+                       scheduler->err));
+        if (*pattern && is_usable(scheduler, graph, *pattern)) {
+            return STATUS_OK;
+        }
+    }
+    *pattern = NULL;
+    return STATUS_OK;
+}
+
 static Status make_task(Scheduler *scheduler, const Graph *graph, const Node *node, Task *task) {
     const Pattern *pattern = NULL;
-    TRY(pattern_ending_in(scheduler->model, scheduler->uses, node, scheduler->arena, &pattern,
-                          scheduler->err));
-    *task = (Task){.node = node, .may_use_onednn = is_allowed(scheduler, node)};
-    if (!pattern || !is_usable(scheduler, graph, pattern)) {
-        return STATUS_OK;
+    TRY(find_pattern(scheduler, graph, node, &pattern));
+    *task = (Task){.node = quantised_stand_in(scheduler->uses, node, scheduler->arena),
+                   .may_use_onednn = is_allowed(scheduler, node)};
+    if (!pattern) {
+        return task->node ? STATUS_OK : FAIL_NO_MEMORY(scheduler->err);
     }
     task->pattern = pattern;
     task->node = &pattern->node;
     for (int i = 0; i < pattern->member_count; i++) {
-        const Node *member = pattern->members[i];
+        const Node *member = scheduler->model->nodes[pattern->members[i]->id];
         scheduler->claimed[member->id] = true;
         count_uses(scheduler, member->inputs, member->input_count, -1);
     }

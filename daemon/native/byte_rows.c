@@ -1,0 +1,230 @@
+#include "native/byte_rows.h"
+
+#include "native/rounding.h"
+
+#include <float.h>
+
+typedef struct {
+    const IntegerRun *run;
+    int64_t item;
+    int64_t first_row;
+    Band *band;
+} Reading;
+
+INLINED void flip_signs(const uint8_t *source, uint8_t *target, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        target[i] = source[i] ^ 0x80;
+    }
+}
+
+// Runs as short as those of an image's few colours are not worth a call.
+INLINED void copy_run(uint8_t *target, const uint8_t *source, int64_t count) {
+    enum { PIECE = 16 };
+    if (count >= PIECE && count <= 2 * PIECE) {
+        memcpy(target, source, PIECE);
+        memcpy(target + count - PIECE, source + count - PIECE, PIECE);
+    } else if (count >= PIECE / 2 && count < PIECE) {
+        memcpy(target, source, PIECE / 2);
+        memcpy(target + count - PIECE / 2, source + count - PIECE / 2, PIECE / 2);
+    } else {
+        memcpy(target, source, (size_t)count);
+    }
+}
+
+// A convolution's input, and the output pixel whose window is read.
+typedef struct {
+    const uint8_t *codes; // of the group's first channel
+    int64_t channels;     // of the group
+    int64_t pixel_bytes;
+    uint8_t padding;
+    Window window;
+    int64_t image;
+    int64_t place[MAX_WINDOW_RANK];
+} Cursor;
+
+INLINED void read_window(const Cursor *at, int64_t k, uint8_t *row) {
+    const WindowAxis *axes = at->window.axes;
+    const int64_t channels = at->channels;
+    TapRange taps[MAX_WINDOW_RANK];
+    int64_t starts[MAX_WINDOW_RANK];
+    int64_t inside = channels;
+    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
+        starts[axis] = window_start(&axes[axis], at->place[axis]);
+        taps[axis] = window_taps(&axes[axis], at->place[axis]);
+        inside *= taps[axis].end - taps[axis].begin;
+    }
+    if (inside < k) {
+        memset(row, at->padding, (size_t)k);
+    }
+    const bool adjacent = axes[2].dilation == 1 && channels == at->pixel_bytes;
+    const int64_t run = adjacent ? taps[2].end - taps[2].begin : 1;
+    for (int64_t d = taps[0].begin; d < taps[0].end; d++) {
+        int64_t plane = at->image * axes[0].input + starts[0] + d * axes[0].dilation;
+        for (int64_t h = taps[1].begin; h < taps[1].end; h++) {
+            int64_t line = plane * axes[1].input + starts[1] + h * axes[1].dilation;
+            for (int64_t w = taps[2].begin; w < taps[2].end; w += run) {
+                int64_t pixel = line * axes[2].input + starts[2] + w * axes[2].dilation;
+                copy_run(row + ((d * axes[1].kernel + h) * axes[2].kernel + w) * channels,
+                         at->codes + pixel * at->pixel_bytes, run * channels);
+            }
+        }
+    }
+}
+
+INLINED void advance(Cursor *at) {
+    for (int axis = MAX_WINDOW_RANK - 1; axis >= 0; axis--) {
+        if (++at->place[axis] < at->window.axes[axis].output) {
+            return;
+        }
+        at->place[axis] = 0;
+    }
+    at->image++;
+}
+
+PER_ISA(read_windows, Reading) {
+    const IntegerProduct *product = job->run->product;
+    const Tensor *values = job->run->a.values;
+    const Band *band = job->band;
+    const int64_t channels = product->conv->group_inputs;
+    Cursor at = {.codes = (const uint8_t *)values->data + job->item * channels,
+                 .channels = channels,
+                 .pixel_bytes = channels * product->items,
+                 .padding = (uint8_t)integer_zero_at(&job->run->a, 0),
+                 .window = window_as_3d(&product->conv->window),
+                 .image = job->first_row};
+    for (int axis = MAX_WINDOW_RANK - 1; axis >= 0; axis--) {
+        at.place[axis] = at.image % at.window.axes[axis].output;
+        at.image /= at.window.axes[axis].output;
+    }
+    for (int64_t i = 0; i < band->rows; i++, advance(&at)) {
+        uint8_t *row = band->room + i * band->depth;
+        memset(row + band->depth - 4, 0, 4);
+        read_window(&at, product->k, row);
+    }
+    if (values->dtype == DTYPE_S8) {
+        flip_signs(band->room, band->room, band->rows * band->depth);
+    }
+}
+
+INLINED RowTerms quantise_row(const float *x, int64_t count, uint8_t *codes) {
+    float lows[LANES] = {0};
+    float highs[LANES] = {0};
+    float poison[LANES] = {0}; // NaN once a value is not finite
+    FOR_LANES(count, lows[lane] = LESSER_OF(x[i], lows[lane]);
+              highs[lane] = GREATER_OF(x[i], highs[lane]); poison[lane] += x[i] * 0);
+    JOIN_LANES(lows, LESSER_OF)
+    JOIN_LANES(highs, GREATER_OF)
+    JOIN_LANES(poison, PLUS)
+    const float scale = GREATER_OF(highs[0] / UINT8_MAX - lows[0] / UINT8_MAX, FLT_MIN);
+    const float inverse = 1 / scale;
+    const float low = round_small(clamp_real(lows[0] * inverse, -UINT8_MAX, 0));
+    const int32_t zero = (int32_t)-low;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        codes[i] = round_to_byte(x[i] * inverse, low, low + UINT8_MAX, zero);
+    }
+    return (RowTerms){scale + poison[0], zero};
+}
+
+PER_ISA(read_rows, Reading) {
+    const Tensor *values = job->run->a.values;
+    const Band *band = job->band;
+    const int64_t k = job->run->product->k;
+    for (int64_t i = 0; i < band->rows; i++) {
+        uint8_t *row = band->room + i * band->depth;
+        const int64_t start = (job->first_row + i) * k;
+        memset(row + band->depth - 4, 0, 4);
+        if (values->dtype == DTYPE_F32) {
+            band->terms[i] = quantise_row((const float *)values->data + start, k, row);
+        } else if (values->dtype == DTYPE_S8) {
+            flip_signs((const uint8_t *)values->data + start, row, k);
+        } else {
+            memcpy(row, (const uint8_t *)values->data + start, (size_t)k);
+        }
+    }
+}
+
+// Whether each output pixel reads just the input pixel in its own place, whole.
+static bool is_pointwise(const Convolution *conv) {
+    bool pointwise = conv->groups == 1;
+    for (int i = 0; i < conv->window.rank; i++) {
+        const WindowAxis *axis = &conv->window.axes[i];
+        pointwise &= axis->kernel == 1 && axis->stride == 1 && !axis->pad_begin && !axis->pad_end;
+    }
+    return pointwise;
+}
+
+void band_read(const IntegerRun *run, int64_t item, int64_t first_row, Band *band) {
+    const IntegerProduct *product = run->product;
+    const Tensor *values = run->a.values;
+    Reading job = {run, item, integer_a_item(product, item) * product->m + first_row, band};
+    band->terms_by_row = values->dtype == DTYPE_F32 ||
+                         integer_row_terms(&run->a, job.first_row, band->rows, band->terms);
+    band->codes = band->room;
+    if (product->conv && !is_pointwise(product->conv)) {
+        read_windows(&job);
+    } else if (values->dtype == DTYPE_U8 && band->depth == product->k) {
+        band->codes = (const uint8_t *)values->data + job.first_row * product->k;
+    } else {
+        read_rows(&job);
+    }
+}
+
+typedef struct {
+    const Band *band;
+    int64_t k;
+    int32_t *sums;
+} Summing;
+
+PER_ISA(sum_rows, Summing) {
+    for (int64_t i = 0; i < job->band->rows; i++) {
+        const uint8_t *row = job->band->codes + i * job->band->depth;
+        int32_t sum = 0;
+        for (int64_t j = 0; j < job->k; j++) {
+            sum += row[j];
+        }
+        job->sums[i] = sum;
+    }
+}
+
+void band_row_sums(const Band *band, int64_t k, int32_t *sums) {
+    Summing job = {band, .k = k};
+    job.sums = sums;
+    sum_rows(&job);
+}
+
+typedef struct {
+    uint8_t *codes;
+    int64_t count;
+} Codes;
+
+PER_ISA(flip_in_place, Codes) {
+    flip_signs(job->codes, job->codes, job->count);
+}
+
+void image_read(const IntegerRun *run, int64_t image, int64_t first_line, int64_t lines,
+                int64_t pixels, uint8_t *target) {
+    const Window window = window_as_3d(&run->product->conv->window);
+    const WindowAxis *down = &window.axes[1];
+    const WindowAxis *across = &window.axes[2];
+    const int64_t channels = run->a.values->shape.dims[1];
+    const int padding = (uint8_t)integer_zero_at(&run->a, 0);
+    for (int64_t i = 0; i < lines; i++) {
+        uint8_t *line = target + i * pixels * channels;
+        const int64_t source = first_line + i - down->pad_begin;
+        const bool inside = source >= 0 && source < down->input;
+        const int64_t begin = inside ? min_i64(across->pad_begin, pixels) : pixels;
+        const int64_t end = min_i64(begin + across->input, pixels);
+        memset(line, padding, (size_t)(begin * channels));
+        memset(line + end * channels, padding, (size_t)((pixels - end) * channels));
+        if (end > begin) {
+            const int64_t start = (image * down->input + source) * across->input * channels;
+            memcpy(line + begin * channels, (const uint8_t *)run->a.values->data + start,
+                   (size_t)((end - begin) * channels));
+        }
+    }
+    if (run->a.values->dtype == DTYPE_S8) {
+        flip_in_place(&(Codes){target, lines * pixels * channels});
+    }
+}
