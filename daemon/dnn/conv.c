@@ -33,6 +33,43 @@ static bool suits_onednn(const Convolution *conv, const Tensor *inputs, const Te
     return suits;
 }
 
+// oneDNN tries every way to cut up an image, which for a large one takes longer than running it. A
+// pointwise convolution does not care where images end, so it is given many short ones instead.
+enum { LARGE_IMAGE = 8192, SHORTEST_STRIP = 128, LONGEST_STRIP = 512 };
+
+// The pixels in each strip, or 0 to leave the images whole.
+static int64_t strip_length(const Convolution *conv, const Tensor *inputs, const Tensor *output,
+                            const Epilogue *epilogue) {
+    int64_t pixels = shape_product(&output->shape, 2, output->shape.rank);
+    bool suits = !conv->transposed && conv->groups == 1 && pixels >= LARGE_IMAGE;
+    for (int i = 0; i < conv->window.rank; i++) {
+        const WindowAxis *axis = &conv->window.axes[i];
+        suits =
+            suits && axis->kernel == 1 && axis->stride == 1 && !axis->pad_begin && !axis->pad_end;
+    }
+    for (int i = 0; i < epilogue->post_op_count; i++) {
+        const PostOp *op = &epilogue->post_ops[i];
+        suits = suits && (op->kind == POST_ACTIVATION ||
+                          shape_equal(&inputs[op->input].shape, &output->shape));
+    }
+    for (int64_t length = LONGEST_STRIP; suits && length >= SHORTEST_STRIP; length--) {
+        if (pixels % length == 0) {
+            return length;
+        }
+    }
+    return 0;
+}
+
+// The same channels-last memory, as images of one row.
+static Tensor in_strips(Tensor tensor, int64_t length) {
+    Shape *shape = &tensor.shape;
+    shape->dims[0] = tensor_count(&tensor) / shape->dims[1] / length;
+    for (int axis = 2; axis < shape->rank; axis++) {
+        shape->dims[axis] = axis == shape->rank - 1 ? length : 1;
+    }
+    return tensor;
+}
+
 typedef struct {
     const Convolution *conv;
     dnnl_memory_desc_t input;
@@ -96,6 +133,7 @@ static void scale_weights(void *context, void *values) {
     int64_t group_runs = conv->group_outputs * (conv->transposed ? conv->group_inputs : 1);
     for (int64_t r = 0; r < conv->groups * group_runs; r++) {
         float scale = job->scale[r / group_runs * conv->group_outputs + r % conv->group_outputs];
+#pragma omp simd
         for (int64_t i = r * run; i < (r + 1) * run; i++) {
             ((float *)values)[i] = job->weights[i] * scale;
         }
@@ -139,12 +177,8 @@ static Status add_with_given_weights(DnnBuild *build, const Problem *problem) {
     return STATUS_OK;
 }
 
-Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
-                const Tensor *output, const Epilogue *epilogue) {
-    if (!suits_onednn(conv, inputs, output) || (epilogue->scale && !inputs[W].data)) {
-        build->declined = DECLINE_UNSUPPORTED;
-        return STATUS_OK;
-    }
+static Status add_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
+                       const Tensor *output, const Epilogue *epilogue) {
     Problem problem = {.conv = conv};
     TRY(dnn_describe(build, &inputs[X], &problem.input));
     TRY(dnn_describe(build, output, &problem.output));
@@ -164,4 +198,25 @@ Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
     }
     dnn_bind_post_ops(build, epilogue);
     return STATUS_OK;
+}
+
+Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
+                const Tensor *output, const Epilogue *epilogue) {
+    if (!suits_onednn(conv, inputs, output) || (epilogue->scale && !inputs[W].data)) {
+        build->declined = DECLINE_UNSUPPORTED;
+        return STATUS_OK;
+    }
+    int64_t length = strip_length(conv, inputs, output, epilogue);
+    if (!length) {
+        return add_conv(build, conv, inputs, output, epilogue);
+    }
+    Tensor strips[B + 1 + MAX_POST_OPS] = {in_strips(inputs[X], length), inputs[W], inputs[B]};
+    for (int i = 0; i < epilogue->post_op_count; i++) {
+        const PostOp *op = &epilogue->post_ops[i];
+        if (op->kind != POST_ACTIVATION) {
+            strips[op->input] = in_strips(inputs[op->input], length);
+        }
+    }
+    Tensor output_strips = in_strips(*output, length);
+    return add_conv(build, conv, strips, &output_strips, epilogue);
 }

@@ -48,6 +48,10 @@ const char *dnn_isa(void);
 // Whether that instruction set multiplies bf16. Without, oneDNN would emulate it, slowly.
 bool dnn_has_bf16(void);
 
+// Frees the memory that this thread keeps between kernels to pack weights in. Call it after
+// building the last.
+void dnn_end_packing(void);
+
 // What oneDNN calls the kernel's main primitive. The string lasts as long as the process.
 const char *dnn_kernel_impl(const DnnKernel *kernel);
 

@@ -1,6 +1,29 @@
 // Packs known weights into the layout that a primitive asks for, once for all plans.
 #include "dnn/builder.h"
 
+#include "base/huge_pool.h"
+
+// Where weights are transformed before they are packed. Fresh memory for each would spend more time
+// on page faults than on packing.
+static _Thread_local HugeBlock staging;
+static _Thread_local size_t staging_bytes;
+
+void dnn_end_packing(void) {
+    huge_block_free(&staging);
+    staging_bytes = 0;
+}
+
+static void *staging_of(size_t bytes) {
+    if (!staging.data || bytes > staging_bytes) {
+        HugePool pool = {0};
+        dnn_end_packing();
+        staging = huge_pool_take(&pool, bytes);
+        staging_bytes = bytes;
+        huge_pool_close(&pool);
+    }
+    return staging.data;
+}
+
 typedef struct {
     const DnnWeights *weights;
     const_dnnl_memory_desc_t packed_desc;
@@ -41,7 +64,7 @@ static Status pack_in(Arena *arena, const Packing *packing, void *packed, Error 
     const DnnWeights *weights = packing->weights;
     const void *values = weights->source;
     if (weights->transform) {
-        void *transformed = arena_alloc(arena, dnnl_memory_desc_get_size(weights->desc), 1);
+        void *transformed = staging_of(dnnl_memory_desc_get_size(weights->desc));
         if (!transformed) {
             return FAIL_NO_MEMORY(err);
         }

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <string.h>
 
-// oneDNN does not report what a primitive takes, so plans are weighed by their tasks. The cache
-// holds as much as this many plans of the whole model.
-enum { WHOLE_PLANS = 320, TASKS_FOR_A_PLAN = 4, MAX_PLANS = 2048 };
+// oneDNN does not report what a primitive takes; this is about the mean over real models.
+enum { KERNEL_BYTES = 40 << 10, MAX_PLANS = 2048 };
+static const int64_t BUDGET_BYTES = (int64_t)768 << 20;
 
 typedef struct {
     Plan *plan;
@@ -14,13 +14,17 @@ typedef struct {
 
 struct PlanCache {
     pthread_mutex_t lock;
-    int64_t weight_left;
+    int64_t bytes_left;
     int count;
     Entry entries[MAX_PLANS + 1];
 };
 
-static int64_t weight_of(int task_count) {
-    return (int64_t)task_count + TASKS_FOR_A_PLAN;
+static int64_t bytes_of(const Plan *plan) {
+    int64_t bytes = (int64_t)arena_bytes(plan->arena);
+    for (int i = 0; i < plan->step_count; i++) {
+        bytes += plan->steps[i].kernel.dnn ? KERNEL_BYTES : 0;
+    }
+    return bytes;
 }
 
 static void release_all(void *handle) {
@@ -30,13 +34,13 @@ static void release_all(void *handle) {
     }
 }
 
-PlanCache *plan_cache_create(Arena *arena, int task_count) {
+PlanCache *plan_cache_create(Arena *arena) {
     PlanCache *cache = ARENA_NEW(arena, PlanCache);
     if (!cache || !arena_defer(arena, release_all, cache)) {
         return NULL;
     }
     cache->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    cache->weight_left = weight_of(task_count) * WHOLE_PLANS;
+    cache->bytes_left = BUDGET_BYTES;
     return cache;
 }
 
@@ -50,7 +54,7 @@ static void drop(PlanCache *cache, int place) {
     Plan *plan = cache->entries[place].plan;
     memmove(cache->entries + place, cache->entries + place + 1,
             (size_t)(--cache->count - place) * sizeof(Entry));
-    cache->weight_left += weight_of(plan->task_count);
+    cache->bytes_left += bytes_of(plan);
     plan_release(plan);
 }
 
@@ -75,8 +79,8 @@ void plan_cache_add(PlanCache *cache, Plan *plan, bool to_serve) {
         }
     }
     put_first(cache, (Entry){plan_retain(plan), to_serve}, cache->count++);
-    cache->weight_left -= weight_of(plan->task_count);
-    while (cache->count > MAX_PLANS || (cache->weight_left < 0 && cache->count > 1)) {
+    cache->bytes_left -= bytes_of(plan);
+    while (cache->count > MAX_PLANS || (cache->bytes_left < 0 && cache->count > 1)) {
         drop(cache, cache->count - 1);
     }
     pthread_mutex_unlock(&cache->lock);

@@ -6,8 +6,8 @@
 
 typedef struct PlanCache PlanCache;
 
-// For a program of `task_count` tasks in all. It lasts as long as `arena`. NULL without memory.
-PlanCache *plan_cache_create(Arena *arena, int task_count);
+// It lasts as long as `arena`. NULL without memory.
+PlanCache *plan_cache_create(Arena *arena);
 
 // A reference to a plan that fits, or NULL. `to_serve` is false for a warm-up or an explanation.
 Plan *plan_cache_find(PlanCache *cache, const PlanKey *key, bool to_serve);

@@ -216,6 +216,7 @@ Status plan_build(Program *program, const TaskList *tasks, const PlanKey *key, P
         arena && planner.temporary ? plan_segment(&planner, arena, key) : FAIL_NO_MEMORY(err);
     // The temporary arena goes first: it may hold weights packed from values that the plan owns.
     arena_destroy(planner.temporary);
+    dnn_end_packing();
     if (status != STATUS_OK) {
         arena_destroy(arena);
         return status;

@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "cpu/running.h"
 
+#include <malloc.h>
+
 static void release_model(void *model) {
     model_release(model);
 }
@@ -34,11 +36,7 @@ static Status fill(Program *program, const char *name, const Policy *policy, Err
     TRY(precision_place(&program->precision, model, &program->schedule, program->policy, arena,
                         err));
     warn_without_bf16(program);
-    int task_count = 0;
-    for (int id = 0; id < model->graph_count; id++) {
-        task_count += program->schedule.graphs[id].task_count;
-    }
-    program->plans = plan_cache_create(arena, task_count);
+    program->plans = plan_cache_create(arena);
     return program->plans ? STATUS_OK : FAIL_NO_MEMORY(err);
 }
 
@@ -68,6 +66,7 @@ Program *program_retain(Program *program) {
 void program_release(Program *program) {
     if (program && atomic_fetch_sub(&program->references, 1) == 1) {
         arena_destroy(program->arena);
+        malloc_trim(0); // or the heap keeps what its plans took
     }
 }
 

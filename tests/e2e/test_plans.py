@@ -35,8 +35,25 @@ def test_every_row_is_right_as_the_batch_size_changes(both):
 
 
 def test_more_shapes_than_the_cache_holds(both):
-    widths = [*range(1, 330), *range(1, 330, 41)]
-    check_in_turn(both, small_network(), [{"x": random(1, 3, 2, width)} for width in widths])
+    x = random(2100)
+    both.load(make_model([node("Neg", ["x"], ["y"])], {"x": x}, ["y"]))
+    for width in [*range(1, len(x)), *range(1, len(x), 241)]:
+        assert np.array_equal(both.daemon.infer("native", {"x": x[:width]})["y"], -x[:width])
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 96, 128), (1, 5, 3 * 4099), (1, 5, 16, 32, 17)], ids=str)
+def test_pointwise_convolutions_on_large_images(both, shape):
+    """oneDNN is given such an image in strips, where its size divides into them."""
+    spatial = [1] * (len(shape) - 2)
+    nodes = [
+        node("Conv", ["x", "w"], ["a"]),
+        node("Conv", ["a", "w"], ["b"]),
+        node("Mul", ["b", "a"], ["c"]),
+        node("Conv", ["c", "w"], ["d"]),
+        node("Mul", ["d", "gate"], ["y"]),
+    ]
+    feeds = {"x": random(*shape), "gate": random(*shape[:2], *spatial)}
+    both.check(make_model(nodes, feeds, ["y"], {"w": random(5, 5, *spatial)}), feeds)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
