@@ -1,6 +1,7 @@
 // MatMul, and Gemm as a MatMul whose alpha, beta and C join the epilogue.
 #include "dnn/matmul.h"
 #include "cpu/isa.h"
+#include "ops/quantised_float.h"
 #include "ops/support.h"
 
 #include <math.h>
@@ -251,6 +252,13 @@ static Status prepare_onednn(OpCall *call) {
     TRY(prepare_operands(call));
     if (call->kernel.declined || (params->adds_c && params->beta != 1)) {
         return op_decline(call, DECLINE_UNSUPPORTED);
+    }
+    if (call->precision == PRECISION_INT8) {
+        TRY(quantised_float_prepare(call, &params->product, &params->epilogue,
+                                    params->transposes_a));
+        if (call->kernel.dnn) {
+            return STATUS_OK;
+        }
     }
     // If it is the strides that oneDNN cannot take, a plain copy of A, and then of B, will do.
     DnnBuild fresh = call->dnn;
