@@ -16,6 +16,7 @@ static Status start_threads(Engine *engine, Error *err) {
     }
     TRY(tracer_create(&engine->tracer, err));
     TRY(pool_create("opgate-loader", 1, MAX_QUEUED_TASKS, &engine->loader, err));
+    TRY(pool_create("opgate-diagnose", 1, MAX_QUEUED_DIAGNOSES, &engine->diagnosis, err));
     return pool_create("opgate-worker", engine->threads, engine->start_config->max_queued_requests,
                        &engine->workers, err);
 }
@@ -47,6 +48,7 @@ void engine_destroy(Engine *engine) {
     }
     atomic_store(&engine->stopping, true);
     pool_destroy(engine->loader);
+    pool_destroy(engine->diagnosis);
     pool_destroy(engine->workers);
     for (int i = 0; engine->run_traces && i < engine->threads; i++) {
         run_trace_destroy(engine->run_traces[i]);

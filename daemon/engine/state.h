@@ -15,6 +15,8 @@ typedef struct {
 
 typedef struct Operations Operations; // engine/operations_state.h
 
+enum { MAX_QUEUED_DIAGNOSES = 8 };
+
 struct Engine {
     const ConfigSource *source;
     Config *start_config; // has the settings that hold until a restart
@@ -22,6 +24,7 @@ struct Engine {
     int64_t started_wall_ns;
     Pool *workers;
     Pool *loader;
+    Pool *diagnosis; // its one thread waits for a child process
     Tracer *tracer;
     Statistics *statistics;
     RunTrace **run_traces;  // one for each worker, which only it touches; NULL until it needs it

@@ -1,0 +1,30 @@
+// Noise of the size of rounding. How far it moves a twin's result is how far a sound kernel may be
+// off on these very inputs, cancellation included. It depends only on its arguments.
+#ifndef OPGATE_DIAGNOSE_JITTER_H
+#define OPGATE_DIAGNOSE_JITTER_H
+
+#include "base/arena.h"
+#include "tensor/tensor.h"
+
+#define TYPES_8_BITS (DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_S8))
+
+typedef struct {
+    uint64_t seed;
+    double rounding; // relative, for every f32 operand
+    // More, for the activations and weights that a kernel rounds to its own type:
+    double narrowing; // relative to each element
+    double step;      // relative to the tensor's largest
+} Jitter;
+
+// The next of a fixed series of well-mixed numbers.
+uint64_t next_random(uint64_t *state);
+
+// Each replaces the plain `*tensor` with a noisy copy in `arena`, or leaves it as it is. `computed`
+// tells a result inside the twin from what the step was given.
+MUST_USE Status jitter_operand(const Jitter *jitter, int value, bool computed, Tensor *tensor,
+                               Arena *arena, Error *err);
+// For the result of a function that oneDNN approximates.
+MUST_USE Status jitter_approximation(const Jitter *jitter, Tensor *tensor, Arena *arena,
+                                     Error *err);
+
+#endif
