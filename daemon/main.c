@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "api/web.h"
 #include "base/log.h"
+#include "base/self.h"
 #include "base/version.h"
 #include "config/flags.h"
 #include "cpu/budget.h"
@@ -9,15 +10,23 @@
 #include "cpu/openmp_env.h"
 #include "dnn/isa_cap.h"
 #include "dnn/kernel.h"
+#include "engine/accepted.h"
+#include "engine/crash.h"
+#include "engine/operations.h"
 #include "net/server.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { EXIT_USAGE = 2, DRAIN_PATIENCE_MS = 30000 };
 
 static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
+
+// Carries the reason for refusing the config file across a restart in place.
+static const char REFUSAL_VARIABLE[] = "OPGATE_CONFIG_REFUSAL";
 
 // One address that the daemon answers on.
 typedef struct {
@@ -31,6 +40,7 @@ typedef struct {
     uv_signal_t signals[COUNT_OF(handled_signals)];
     Server *server;
     Engine *engine;
+    const Config *config; // the engine's
     Door public_door;
     Door admin_door;
     Web web;
@@ -38,6 +48,7 @@ typedef struct {
     Status start_status;
     Error start_error;
     bool stopping;
+    bool restarts; // on the last accepted config, because the file does not fit the models
     int exit_code;
 } Daemon;
 
@@ -68,6 +79,7 @@ static void take_over_signals(Daemon *daemon) {
 
 static void on_server_stopped(void *context) {
     Daemon *daemon = context;
+    engine_stop_watching(daemon->engine);
     engine_destroy(daemon->engine);
     mailbox_close(&daemon->mailbox);
 }
@@ -82,7 +94,7 @@ static void stop(Daemon *daemon, int exit_code) {
 static void on_signal(uv_signal_t *handle, int number) {
     Daemon *daemon = handle->data;
     if (number == SIGHUP) {
-        engine_reload(daemon->engine, (ReloadOptions){0}, NULL, NULL);
+        engine_reload(daemon->engine, (ReloadOptions){.asked_by = "SIGHUP"}, NULL, NULL);
         return;
     }
     stop(daemon, EXIT_SUCCESS);
@@ -94,6 +106,8 @@ static void on_signal(uv_signal_t *handle, int number) {
 static void on_started(void *context) {
     Daemon *daemon = context;
     if (daemon->start_status != STATUS_OK && !daemon->stopping) {
+        daemon->restarts =
+            daemon->start_status == STATUS_INVALID_ARGUMENT && accepted_can_replace(daemon->config);
         stop(daemon, report_failure(daemon->start_status, &daemon->start_error));
     }
 }
@@ -128,23 +142,41 @@ static Status open_door(Daemon *daemon, const Config *config, bool is_admin, Err
     return STATUS_OK;
 }
 
-static Status load_config(const ConfigSource *source, Config **config, Error *err) {
-    TRY(config_load(source, config, err));
-    Status status = dnn_isa_cap((*config)->max_isa, err);
+// It frees the config if it fails.
+static Status cap_isa(Config *config, Error *err) {
+    Status status = dnn_isa_cap(config->max_isa, err);
     if (status != STATUS_OK) {
-        config_destroy(*config);
+        config_destroy(config);
     }
     return status;
 }
 
+static Status load_config(const ConfigSource *source, Config **config, Error *err) {
+    TRY(config_load(source, config, err));
+    return cap_isa(*config, err);
+}
+
+static Status load_config_or_stand_in(const ConfigSource *source, Config **config, Error *err) {
+    const char *refusal = getenv(REFUSAL_VARIABLE);
+    Status status = refusal ? FAIL(err, STATUS_INVALID_ARGUMENT, "%s", refusal)
+                            : load_config(source, config, err);
+    unsetenv(REFUSAL_VARIABLE);
+    if (status != STATUS_INVALID_ARGUMENT || !(*config = accepted_load(source, err->message))) {
+        return status;
+    }
+    return cap_isa(*config, err);
+}
+
 static Status start(Daemon *daemon, const ConfigSource *source, Error *err) {
     Config *config = NULL;
-    TRY(load_config(source, &config, err));
+    TRY(load_config_or_stand_in(source, &config, err));
     int cpus = cpu_budget();
     LOG_INFO("opgated %s: oneDNN %s on %s, native kernels on %s, threads: %d", OPGATE_VERSION,
              dnn_version(), dnn_isa(), isa_name(cpu_isa()),
              config->threads ? config->threads : cpus);
     TRY(engine_create(source, config, cpus, &daemon->engine, err));
+    daemon->config = config;
+    TRY(engine_open_state(daemon->engine, err));
     TRY(config_make_admin_folder(config, err));
     TRY(open_door(daemon, config, false, err));
     TRY(open_door(daemon, config, true, err));
@@ -169,7 +201,7 @@ static Status open_loop(Daemon *daemon, Error *err) {
     return daemon->server ? STATUS_OK : FAIL_NO_MEMORY(err);
 }
 
-static int serve(const ConfigSource *source) {
+static int serve(const ConfigSource *source, char **argv) {
     static Daemon daemon;
     Error err;
     Status status = open_loop(&daemon, &err);
@@ -183,6 +215,11 @@ static int serve(const ConfigSource *source) {
     uv_run(&daemon.loop, UV_RUN_DEFAULT);
     server_destroy(daemon.server);
     uv_loop_close(&daemon.loop);
+    // A new process image, since the other config may differ in what holds for a whole process.
+    if (daemon.restarts && setenv(REFUSAL_VARIABLE, daemon.start_error.message, 1) == 0) {
+        self_execute(argv);
+        LOG_ERROR("cannot restart on the last accepted config: %s", strerror(errno));
+    }
     return daemon.exit_code;
 }
 
@@ -191,6 +228,7 @@ static int check(const ConfigSource *source) {
     Error err;
     Status status = load_config(source, &config, &err);
     if (status == STATUS_OK) {
+        crash_notes_start(NULL);
         status = engine_check(config, &err);
     }
     return status == STATUS_OK ? EXIT_SUCCESS : report_failure(status, &err);
@@ -219,6 +257,6 @@ int main(int argc, char **argv) {
     case ACTION_CHECK:
         return check(&flags.source);
     default:
-        return serve(&flags.source);
+        return serve(&flags.source, argv);
     }
 }

@@ -15,10 +15,6 @@ static Status refuse_for_now(Reader *reader, const Field *field) {
     return FAIL(reader->err, STATUS_INVALID_ARGUMENT, "this key is not yet supported");
 }
 
-static Status read_watch(Reader *reader, const Field *field) {
-    return cJSON_IsFalse(field->json) ? STATUS_OK : refuse_for_now(reader, field);
-}
-
 static Status read_max_isa(Reader *reader, const Field *field) {
     if (field->target != &reader->config->onednn) {
         return FAIL(reader->err, STATUS_INVALID_ARGUMENT,
@@ -186,10 +182,10 @@ static const Key TOP_KEYS[] = {
     {"tracer_onednn_ops_off", read_list, offsetof(Config, onednn), .list = LIST_OPS_OFF},
     {"trace", read_object, 0, .members = TRACE_KEYS},
     {"precision", read_precision, offsetof(Config, onednn), {0}},
-    {"watch", read_watch, 0, {0}},
+    {"watch", read_bool, offsetof(Config, watch), {0}},
     {"bf16", read_object, offsetof(Config, onednn), .members = BF16_KEYS},
     {"int8", read_object, offsetof(Config, onednn), .members = INT8_KEYS},
-    {"state_dir", refuse_for_now, 0, {0}},
+    {"state_dir", read_path, offsetof(Config, state_dir), {0}},
     {"tls", refuse_for_now, 0, {0}},
     {"verify", refuse_for_now, 0, {0}},
     {0},

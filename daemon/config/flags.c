@@ -63,9 +63,6 @@ static Status read_option(const Option *options, char ***word, Flags *flags, Err
 }
 
 static Status check_source(const ConfigSource *source, Error *err) {
-    if (source->state_dir) {
-        return FAIL(err, STATUS_INVALID_ARGUMENT, "--state-dir: not yet supported");
-    }
     if (!source->file && !source->model_path_count) {
         return FAIL(err, STATUS_INVALID_ARGUMENT,
                     "nothing to serve: give --config FILE, model files or a folder of models");

@@ -1,5 +1,6 @@
 #include "engine/build.h"
 
+#include "cpu/running.h"
 #include "engine/load.h"
 #include "engine/node_lists.h"
 
@@ -7,6 +8,38 @@
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
+
+static Status add_if_quarantined(Build *build, ServedModel *entry, const char *node,
+                                 const char *op) {
+    if (!quarantine_holds(build->options->quarantine, entry->info.name, node, op)) {
+        return STATUS_OK;
+    }
+    entry->quarantined =
+        (const char **)arena_grow(build->next->arena, (void *)entry->quarantined,
+                                  (size_t)entry->quarantined_count, sizeof *entry->quarantined);
+    if (!entry->quarantined) {
+        return FAIL_NO_MEMORY(build->err);
+    }
+    entry->quarantined[entry->quarantined_count++] = node;
+    return STATUS_OK;
+}
+
+static Status list_quarantined(Build *build, ServedModel *entry) {
+    for (int i = 0; i < entry->model->node_count; i++) {
+        const Node *node = entry->model->nodes[i];
+        TRY(add_if_quarantined(build, entry, node->name, node->op_type));
+    }
+    return add_if_quarantined(build, entry, RUNNING_REORDER_NODE, RUNNING_REORDER_OP);
+}
+
+static Status describe_quarantines(Build *build) {
+    Generation *next = build->next;
+    Text json = {0};
+    quarantine_report(build->options->quarantine, next, &json);
+    next->quarantines = json.failed ? NULL : arena_strdup(next->arena, text_string(&json));
+    text_free(&json);
+    return next->quarantines ? STATUS_OK : FAIL_NO_MEMORY(build->err);
+}
 
 static Status attach_program(Build *build, ServedModel *entry, const ServedModel *old) {
     Arena *arena = build->next->arena;
@@ -79,6 +112,7 @@ static Status make_servable(Build *build, ServedModel *entry) {
     }
     inherit_shapes(entry,
                    old && old->model ? old : generation_find(build->previous, entry->info.name, 0));
+    TRY(list_quarantined(build, entry));
     TRY(attach_program(build, entry, old));
     return describe(build, entry);
 }
@@ -91,8 +125,8 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 Status generation_build(Generation *generation, const BuildOptions *options, Error *err) {
-    Build build = {generation, options->previous, err};
-    TRY(options->keep_models ? keep_models(&build) : load_models(&build, options->stopping));
+    Build build = {generation, options->previous, options, err};
+    TRY(options->keep_models ? keep_models(&build) : load_models(&build));
     qsort(generation->models, (size_t)generation->model_count, sizeof(ServedModel),
           compare_entries);
     TRY(node_lists_check_generation(generation, err));
@@ -102,5 +136,5 @@ Status generation_build(Generation *generation, const BuildOptions *options, Err
             TRY(error_context(err, make_servable(&build, entry), "model %s", entry->info.name));
         }
     }
-    return STATUS_OK;
+    return describe_quarantines(&build);
 }

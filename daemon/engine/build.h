@@ -2,11 +2,14 @@
 #ifndef OPGATE_ENGINE_BUILD_H
 #define OPGATE_ENGINE_BUILD_H
 
-#include "engine/generation.h"
+#include "engine/quarantine.h"
 
 typedef struct {
-    const Generation *previous; // NULL at start-up
-    bool keep_models;           // serve those of `previous`, and open no model file
+    const Generation *previous;   // NULL at start-up
+    bool keep_models;             // serve those of `previous`, and open no model file
+    const char *released_model;   // with keep_models: it is loaded after all, if it was quarantined
+    const Quarantine *quarantine; // NULL for none
+    bool is_trial;                // it will never serve, so create no kernel for it
     const atomic_bool *stopping;
 } BuildOptions;
 

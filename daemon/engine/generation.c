@@ -93,6 +93,8 @@ void served_model_levels(const ServedModel *model, PolicyLevel levels[LEVEL_COUN
     levels[0] = config->environment;
     levels[1] = config->onednn;
     levels[2] = block ? block->onednn : (PolicyLevel){0};
+    levels[2].quarantined = model->quarantined;
+    levels[2].quarantined_count = model->quarantined_count;
 }
 
 void served_model_note_shapes(ServedModel *model, const Tensor *inputs) {

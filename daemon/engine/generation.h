@@ -30,7 +30,8 @@ struct ServedModel {
     Signature signature;
     Shape *last_shapes; // for each input; UNKNOWN_RANK for one that was left out
     bool was_served;
-    int quarantined_count;   // of its nodes
+    const char **quarantined; // the names of its nodes that are
+    int quarantined_count;
     BatchingConfig batching; // max_batch is 0 unless its rows are proved independent
     Tally *tally;            // set when its generation is published
 };
@@ -42,8 +43,9 @@ struct Generation {
     const Config *config;
     ServedModel *models; // sorted by name, then version
     int model_count;
-    const char *summary; // the JSON members that the status and reload reports share
-    atomic_bool retired; // a newer one has been published
+    const char *summary;     // the JSON members that the status and reload reports share
+    const char *quarantines; // likewise
+    atomic_bool retired;     // a newer one has been published
     pthread_mutex_t shapes_lock;
 };
 
@@ -59,7 +61,7 @@ ServedModel *generation_find(const Generation *generation, const char *name, int
 MUST_USE Status generation_resolve(const Generation *generation, const char *name,
                                    const char *version, ServedModel **model, Error *err);
 
-// The environment's lists, the top level's and the model's own.
+// The environment's lists, the top level's, and the model's own with its quarantines.
 enum { LEVEL_COUNT = 3 };
 void served_model_levels(const ServedModel *model, PolicyLevel levels[LEVEL_COUNT]);
 

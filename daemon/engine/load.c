@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/spelling.h"
+#include "cpu/running.h"
 #include "engine/catalog.h"
 #include "engine/node_lists.h"
 #include "onnx/import.h"
@@ -51,24 +52,39 @@ static Model *find_loaded(const Generation *generation, uint64_t digest) {
     return NULL;
 }
 
+static Status check_quarantine(const Build *build, ServedModel *entry, uint64_t digest,
+                               Error *err) {
+    Status status =
+        quarantine_check_model(build->options->quarantine, entry->info.name, digest, err);
+    entry->is_quarantined = status != STATUS_OK;
+    return status;
+}
+
 // Whatever comes back, the caller releases `*model`.
-static Status load_model(const Build *build, const char *path, Model **model, Error *err) {
+static Status load_model(const Build *build, ServedModel *entry, Running *running, Model **model,
+                         Error *err) {
     uint64_t digest = 0;
-    TRY(onnx_digest(path, &digest, err));
+    TRY(check_quarantine(build, entry, digest, err));
+    TRY(onnx_digest(entry->path, &digest, err));
+    TRY(check_quarantine(build, entry, digest, err));
+    running->model_digest = digest;
     Model *loaded = find_loaded(build->previous, digest);
     loaded = loaded ? loaded : find_loaded(build->next, digest);
     if (loaded) {
         *model = model_retain(loaded);
         return STATUS_OK;
     }
-    TRY(onnx_import(path, model, err));
+    TRY(onnx_import(entry->path, model, err));
     TRY(signature_check_model(*model, err));
     return model_prepare(*model, err);
 }
 
 static Status load_entry(const Build *build, ServedModel *entry, Error *err) {
     Model *model = NULL;
-    Status status = load_model(build, entry->path, &model, err);
+    Running running = {.model = entry->info.name};
+    running_enter(&running);
+    Status status = load_model(build, entry, &running, &model, err);
+    running_leave(&running);
     // A node missing from a new file is the file's fault; from the one in use, the config's.
     const ServedModel *in_use = generation_find(build->previous, entry->info.name, 0);
     if (status == STATUS_OK && entry->is_default && !(in_use && in_use->model == model)) {
@@ -156,13 +172,13 @@ static Status add_vanished_models(Build *build, const Catalog *catalog) {
     return STATUS_OK;
 }
 
-Status load_models(Build *build, const atomic_bool *stopping) {
+Status load_models(Build *build) {
     Generation *next = build->next;
     Catalog catalog;
     TRY(catalog_scan(next->config, next->arena, &catalog, build->err));
     TRY(reserve_entries(build, catalog.count));
     for (int i = 0; i < catalog.count; i++) {
-        if (atomic_load(stopping)) {
+        if (atomic_load(build->options->stopping)) {
             return FAIL(build->err, STATUS_UNAVAILABLE, "the daemon is stopping");
         }
         TRY(add_file(build, &catalog.entries[i]));
@@ -188,18 +204,30 @@ static Status check_unloaded_block(Build *build, const ModelConfig *block) {
     return fail_unknown_model(build, &catalog, block);
 }
 
+static Status keep_entry(Build *build, const ServedModel *old) {
+    const char *released = build->options->released_model;
+    if (old->is_quarantined && released && strcmp(released, old->info.name) == 0) {
+        return add_file(build, &(CatalogEntry){old->info.name, old->version, old->is_default,
+                                               old->path, NULL, false});
+    }
+    ServedModel *entry = NULL;
+    TRY(add_entry(build, old->info.name, old->version, old->path, &entry));
+    entry->is_default = old->is_default;
+    entry->has_stand_in = old->has_stand_in;
+    entry->is_quarantined = old->is_quarantined;
+    entry->model = old->model ? model_retain(old->model) : NULL;
+    return old->error ? set_error(build, entry, old->error) : STATUS_OK;
+}
+
 Status keep_models(Build *build) {
     TRY(reserve_entries(build, 0));
     for (int i = 0; i < build->previous->model_count; i++) {
-        const ServedModel *old = &build->previous->models[i];
-        ServedModel *entry = NULL;
-        TRY(add_entry(build, old->info.name, old->version, old->path, &entry));
-        entry->is_default = old->is_default;
-        entry->has_stand_in = old->has_stand_in;
-        entry->model = old->model ? model_retain(old->model) : NULL;
-        TRY(old->error ? set_error(build, entry, old->error) : STATUS_OK);
+        TRY(keep_entry(build, &build->previous->models[i]));
     }
     const Config *config = build->next->config;
+    if (config == build->previous->config) {
+        return STATUS_OK;
+    }
     for (int i = 0; i < config->model_count; i++) {
         if (!generation_find(build->next, config->models[i].name, 0)) {
             TRY(check_unloaded_block(build, &config->models[i]));

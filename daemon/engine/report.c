@@ -1,8 +1,9 @@
 #include "engine/report.h"
 
 #include "base/json_writer.h"
-#include "engine/moves.h"
-#include "engine/state.h"
+#include "engine/operations_state.h"
+
+#include <string.h>
 
 static const char EMPTY_SUMMARY[] =
     "\"lists\":[],\"disabled\":[],\"warnings\":[],\"restart_needed\":[]";
@@ -23,11 +24,17 @@ static void begin_node_item(const ServedModel *entry, const Node *node, Text *js
     json_string(json, "op", node->op_type);
 }
 
-void report_failed(const Generation *generation, Text *json) {
+static bool failed_alike(const Generation *generation, const ServedModel *entry) {
+    const ServedModel *other = generation_find(generation, entry->info.name, entry->version);
+    return other && other->error && strcmp(other->error, entry->error) == 0;
+}
+
+// It leaves out the failures that `known` has too. Either generation may be NULL.
+static void report_failed(const Generation *generation, const Generation *known, Text *json) {
     json_begin_array(json, "failed");
     for (int i = 0; i < entry_count(generation); i++) {
         const ServedModel *entry = &generation->models[i];
-        if (entry->error) {
+        if (entry->error && !failed_alike(known, entry)) {
             begin_item(entry, json);
             json_string(json, "error", entry->error);
             json_bool(json, "serving", entry->has_stand_in);
@@ -43,14 +50,6 @@ void report_failed(const Generation *generation, Text *json) {
 static const ServedModel *counterpart(const Generation *generation, const ServedModel *entry) {
     const ServedModel *other = generation_find(generation, entry->info.name, entry->version);
     return other && other->model ? other : NULL;
-}
-
-static void write_changes(const ServedModel *old, const ServedModel *entry, const Prober *prober,
-                          Text *json) {
-    // Both with the new entry's shapes, which no request can change meanwhile.
-    const RunTrace *before = probe_kernels(prober, entry, old->program);
-    const RunTrace *after = probe_kernels(prober, entry, entry->program);
-    moves_write(&(Moves){entry->info.name, entry->info.version, before, after}, json);
 }
 
 static void write_model_change(const ServedModel *entry, const char *change, Text *json) {
@@ -77,18 +76,14 @@ static void write_model_changes(const Generation *previous, const Generation *ne
     json_end_array(json);
 }
 
-void report_differences(const Generation *previous, const Generation *next, const Prober *prober,
-                        Text *json) {
-    json_begin_array(json, "changes");
-    for (int i = 0; i < next->model_count; i++) {
-        const ServedModel *entry = &next->models[i];
-        const ServedModel *old = counterpart(previous, entry);
-        if (old && old->model == entry->model && old->program != entry->program) {
-            write_changes(old, entry, prober, json);
-        }
-    }
-    json_end_array(json);
+void report_successor(const Generation *previous, const Generation *next, bool kept_models,
+                      Text *json) {
     write_model_changes(previous, next, json);
+    report_failed(next, kept_models ? previous : NULL, json);
+    json_key(json, NULL);
+    text_append(json, next->summary);
+    json_key(json, NULL);
+    text_append(json, next->quarantines);
 }
 
 // --- Status and models
@@ -99,21 +94,6 @@ static Generation *generation_if_ready(Engine *engine) {
     Error ignored;
     return engine_acquire_generation(engine, &generation, &ignored) == STATUS_OK ? generation
                                                                                  : NULL;
-}
-
-static void write_last_reload(Engine *engine, Text *json) {
-    pthread_mutex_lock(&engine->lock);
-    ReloadOutcome outcome = engine->last_reload;
-    pthread_mutex_unlock(&engine->lock);
-    if (!outcome.wall_ns) {
-        json_null(json, "last_reload");
-        return;
-    }
-    json_begin_object(json, "last_reload");
-    json_time(json, "time", outcome.wall_ns);
-    json_bool(json, "ok", outcome.ok);
-    json_optional_string(json, "error", outcome.ok ? NULL : outcome.error.message);
-    json_end_object(json);
 }
 
 static void write_fallbacks(const Generation *generation, Text *json) {
@@ -157,10 +137,10 @@ void engine_report_status(Engine *engine, Text *json) {
     json_string(json, "config_file", engine->start_config->file);
     json_time(json, "started", engine->started_wall_ns);
     json_int(json, "threads", engine->threads);
-    write_last_reload(engine, json);
+    operations_report(engine, generation, json);
     json_key(json, NULL);
     text_append(json, generation ? generation->summary : EMPTY_SUMMARY);
-    report_failed(generation, json);
+    report_failed(generation, NULL, json);
     write_fallbacks(generation, json);
     write_counters(engine, generation ? generation->config : engine->start_config, json);
     json_end_object(json);

@@ -2,13 +2,11 @@
 #ifndef OPGATE_ENGINE_REPORT_H
 #define OPGATE_ENGINE_REPORT_H
 
-#include "engine/probe.h"
+#include "engine/generation.h"
 
-// "failed". With no generation the array is empty.
-void report_failed(const Generation *generation, Text *json);
-
-// "changes" and "models". It plans both sides, so it is slow.
-void report_differences(const Generation *previous, const Generation *next, const Prober *prober,
-                        Text *json);
+// What a reload reports, but for "generation" and "changes". With `kept_models`, "failed" lists
+// only what is new.
+void report_successor(const Generation *previous, const Generation *next, bool kept_models,
+                      Text *json);
 
 #endif

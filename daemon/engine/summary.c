@@ -11,6 +11,7 @@ typedef struct {
     const Generation *generation;
     // For each entry that has `impls_off`: the kernels that it would run without. Else NULL.
     const RunTrace **unfiltered;
+    bool is_trial;
     Text *json;
 } Summary;
 
@@ -74,8 +75,9 @@ static void write_entries(const Summary *summary, const char *model, ListKind ki
         OpSet ops = {0};
         json_begin_object(json, NULL);
         json_string(json, "name", name);
-        if (list_role(kind) != LIST_NODES_OFF && op_set_add(&ops, name) &&
-            op_set_has(&ops, "Reorder")) {
+        bool is_reorder = list_role(kind) != LIST_NODES_OFF && op_set_add(&ops, name) &&
+                          op_set_has(&ops, "Reorder");
+        if (is_reorder || (kind == LIST_IMPLS_OFF && summary->is_trial)) {
             json_null(json, "matched");
         } else {
             int64_t matched = count_matches(summary, model, kind, name);
@@ -163,14 +165,15 @@ static void write_restart_needed(const Config *wanted, const Config *running, in
 }
 
 Status generation_summarise(Generation *generation, const Config *running, const Prober *prober,
-                            Error *err) {
+                            bool is_trial, Error *err) {
     Text json = {0};
-    Summary summary = {
-        generation, ARENA_ARRAY(prober->arena, const RunTrace *, generation->model_count), &json};
+    Summary summary = {generation,
+                       ARENA_ARRAY(prober->arena, const RunTrace *, generation->model_count),
+                       is_trial, &json};
     if (!summary.unfiltered) {
         return FAIL_NO_MEMORY(err);
     }
-    for (int i = 0; i < generation->model_count; i++) {
+    for (int i = 0; !is_trial && i < generation->model_count; i++) {
         summary.unfiltered[i] = probe_without_impls_off(prober, &generation->models[i]);
     }
     write_levels(&summary, "lists", write_lists);

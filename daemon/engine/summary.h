@@ -6,8 +6,8 @@
 #include "engine/probe.h"
 
 // Sets `generation->summary`, and logs what an operator should know. `running` is the config that
-// the daemon started with.
+// the daemon started with. For a trial it plans nothing, so `impls_off` entries get no count.
 MUST_USE Status generation_summarise(Generation *generation, const Config *running,
-                                     const Prober *prober, Error *err);
+                                     const Prober *prober, bool is_trial, Error *err);
 
 #endif

@@ -153,7 +153,7 @@ static void slips_are_refused_with_their_place(void **state) {
         {"{\"listen\": {\"grpc\": \"localhost:65536\"}}", "expected HOST:PORT"},
         {"{\"listen\": {\"admin\": \"127.0.0.1:9\"}}", "Unix socket only"},
         {"{\"listen\": {\"http\": false}}", "listen.http: expected an address in quotes, or"},
-        {"{\"watch\": \"yes\"}", "not yet supported"},
+        {"{\"watch\": \"yes\"}", "expected true or false"},
         {"{\"onednn\": {\"max_isa\": \"avx22\"}}", "did you mean \"avx2\""},
         {"{\"models\": {\"a\": {\"onednn\": {\"max_isa\": \"avx2\"}}}}", "top-level onednn block"},
         {"{\"precision\": \"fp32\"}", "expected \"f32\""},

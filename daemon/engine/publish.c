@@ -1,0 +1,159 @@
+#include "engine/publish.h"
+
+#include "base/clock.h"
+#include "base/json_writer.h"
+#include "base/log.h"
+#include "engine/moves.h"
+#include "engine/operations_state.h"
+#include "engine/report.h"
+#include "engine/summary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void destroy_config(void *config) {
+    config_destroy(config);
+}
+
+static void release_generation(void *generation) {
+    generation_release(generation);
+}
+
+static Status begin_generation(Arena *holder, int64_t number, const Config *config,
+                               Generation **generation, Error *err) {
+    *generation = generation_create(number, config);
+    return *generation && arena_defer(holder, release_generation, *generation) &&
+                   arena_defer((*generation)->arena, destroy_config, config_retain(config))
+               ? STATUS_OK
+               : FAIL_NO_MEMORY(err);
+}
+
+static Status trace_file_context(const Config *config, Status status, Error *err) {
+    return error_context(err, status, "%s: trace.file", config->file ? config->file : "");
+}
+
+Status generation_prepare(const Config *config, const BuildOptions *options, const Config *running,
+                          const Prober *prober, Generation **generation, Error *err) {
+    int64_t number = options->previous ? options->previous->number + 1 : 1;
+    TRY(begin_generation(prober->arena, number, config, generation, err));
+    if (!options->previous || config != options->previous->config) {
+        TRY(trace_file_context(config, trace_file_check(config->trace_file, err), err));
+    }
+    TRY(generation_build(*generation, options, err));
+    return generation_summarise(*generation, running, prober, options->is_trial, err);
+}
+
+// Plans each new program at both widths, which creates its primitives and packs its weights.
+static void warm(const Generation *generation, const Generation *previous, const Prober *prober) {
+    Prober one_core = *prober;
+    one_core.threads = 1;
+    for (int i = 0; i < generation->model_count; i++) {
+        const ServedModel *entry = &generation->models[i];
+        const ServedModel *old = generation_find(previous, entry->info.name, entry->version);
+        if (entry->program && !(old && old->program == entry->program)) {
+            probe_kernels(prober, entry, entry->program);
+            if (prober->threads > 1) {
+                probe_kernels(&one_core, entry, entry->program);
+            }
+        }
+    }
+}
+
+void generation_log_new_models(const Generation *generation, const Generation *previous) {
+    for (int i = 0; i < generation->model_count; i++) {
+        const ServedModel *entry = &generation->models[i];
+        const ServedModel *old = generation_find(previous, entry->info.name, entry->version);
+        if (entry->model && !(old && old->model == entry->model)) {
+            LOG_INFO("loaded model %s version %d from %s", entry->info.name, entry->version,
+                     entry->path);
+        }
+    }
+}
+
+Status generation_publish(Task *task, Generation *generation, Error *err) {
+    Engine *engine = task->engine;
+    const Config *config = generation->config;
+    Generation *previous = engine->current;
+    warm(generation, previous, &task->prober);
+    // A quarantine keeps the config, and must not fail for the sake of the trace file.
+    if (!previous || config != previous->config) {
+        TRY(trace_file_context(config, trace_writer_open(engine->tracer, config->trace_file, err),
+                               err));
+    }
+    generation_log_new_models(generation, previous);
+    pthread_mutex_lock(&engine->lock);
+    engine->current = generation_retain(generation);
+    pthread_mutex_unlock(&engine->lock);
+    LOG_INFO("generation %" PRId64 " is in use", generation->number);
+    if (previous) {
+        atomic_store(&previous->retired, true);
+    }
+    generation_release(previous);
+    return STATUS_OK;
+}
+
+// --- The generation after the one in use
+
+Status successor_options(const Task *task, BuildOptions *options, Error *err) {
+    *options = (BuildOptions){
+        .previous = task->engine->current, // no lock: only this thread changes it
+        .quarantine = &task->engine->operations->quarantine,
+        .stopping = task->prober.stopping,
+    };
+    return options->previous ? STATUS_OK
+                             : FAIL(err, STATUS_UNAVAILABLE, "the daemon has not started serving");
+}
+
+static Moves plan_both(const Generation *previous, const ServedModel *entry, const Prober *prober) {
+    Moves moves = {.model = entry->info.name, .version = entry->info.version};
+    const ServedModel *old = generation_find(previous, entry->info.name, entry->version);
+    if (old && entry->model && old->model == entry->model && old->program != entry->program) {
+        // Both with the new entry's shapes, which no request can change meanwhile.
+        moves.before = probe_kernels(prober, entry, old->program);
+        moves.after = probe_kernels(prober, entry, entry->program);
+    }
+    return moves;
+}
+
+Status publish_successor(Task *task, const Config *config, const BuildOptions *options,
+                         Attempt *attempt, Text *report, Error *err) {
+    Generation *next = NULL;
+    TRY(generation_prepare(config, options, task->engine->start_config, &task->prober, &next, err));
+    Moves *moves = ARENA_ARRAY(task->prober.arena, Moves, next->model_count);
+    if (!moves) {
+        return FAIL_NO_MEMORY(err);
+    }
+    int moved = 0;
+    json_int(report, "generation", next->number);
+    json_begin_array(report, "changes");
+    for (int i = 0; i < next->model_count; i++) {
+        moves[i] = plan_both(options->previous, &next->models[i], &task->prober);
+        moved += moves_write(&moves[i], report);
+    }
+    json_end_array(report);
+    report_successor(options->previous, next, options->keep_models, report);
+    TRY(report->failed ? FAIL_NO_MEMORY(err) : generation_publish(task, next, err));
+    for (int i = 0; i < next->model_count; i++) {
+        moves_log(&moves[i], attempt->asked_by);
+    }
+    attempt->moved = moved;
+    return STATUS_OK;
+}
+
+Attempt attempt_begin(const char *kind, const char *asked_by) {
+    Attempt attempt = {.kind = kind};
+    snprintf(attempt.asked_by, sizeof attempt.asked_by, "%s",
+             asked_by && *asked_by ? asked_by : "an operator");
+    return attempt;
+}
+
+Status attempt_end(Engine *engine, Attempt *attempt, Status status, const Error *err) {
+    attempt->wall_ns = clock_wall_ns();
+    attempt->generation = engine->current ? engine->current->number : 0;
+    if (status != STATUS_OK) {
+        attempt->result = RESULT_REFUSED;
+        attempt->error = *err;
+    }
+    history_add(&engine->operations->history, attempt);
+    return status;
+}

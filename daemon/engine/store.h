@@ -1,0 +1,34 @@
+// The files of the state folder: JSON objects with a format version, replaced atomically. With a
+// NULL folder nothing is read or written. docs/quarantine.md has the formats.
+#ifndef OPGATE_ENGINE_STORE_H
+#define OPGATE_ENGINE_STORE_H
+
+#include "base/status.h"
+
+#include <cjson/cJSON.h>
+#include <stdbool.h>
+
+#define STORE_FORMAT 1
+
+// Creates the folder and its parents, and checks that files can be made in it.
+MUST_USE Status store_create_folder(const char *folder, Error *err);
+
+// The caller deletes the result. NULL if there is no such file; also if it is damaged or of another
+// format, in which case it is logged and set aside. `is_whole` checks the members.
+cJSON *store_read(const char *folder, const char *name, bool (*is_whole)(const cJSON *));
+
+// An object with only the format in it; NULL when memory runs out.
+cJSON *store_new(void);
+
+// Logs a failure. NULL for `object` is taken for a failed allocation.
+bool store_write(const char *folder, const char *name, const cJSON *object);
+
+void store_rename(const char *folder, const char *name, const char *new_name);
+
+// The member, or NULL if it is missing or not a string.
+const char *store_string(const cJSON *object, const char *key);
+
+// Whether the member is that string.
+bool store_has(const cJSON *object, const char *key, const char *value);
+
+#endif

@@ -1,0 +1,204 @@
+#include "engine/watcher.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "engine/fingerprint.h"
+#include "engine/state.h"
+
+static const int64_t MS = 1000000;
+
+enum {
+    WATCH_INTERVAL_MS = 250,
+    IDLE_INTERVAL_MS = 1000,
+    TEXT_SETTLES_MS = 400,
+    MODELS_SETTLE_MS = 2000,
+    REFRESH_PATIENCE_MS = 50,
+};
+
+typedef struct {
+    uint64_t fingerprint;
+    int64_t since_ns;
+} Sighting;
+
+struct Watcher {
+    Engine *engine;
+    pthread_t thread;
+
+    // The thread's own.
+    Sighting text;
+    Sighting models;
+    int64_t next_round_ns;
+
+    pthread_mutex_t lock; // guards the rest
+    pthread_cond_t changed;
+    bool stopping;
+    int64_t readings_wanted;
+    int64_t readings_made;
+    int64_t busy_since_ns; // 0 while the thread waits
+    uint64_t text_on_disk;
+    uint64_t text_loaded; // these two: what the last load found, whatever came of it
+    uint64_t models_loaded;
+};
+
+// False once the time has come.
+static bool wait_until(Watcher *watcher, int64_t monotonic_ns) {
+    struct timespec end = {monotonic_ns / (1000 * MS), monotonic_ns % (1000 * MS)};
+    return pthread_cond_clockwait(&watcher->changed, &watcher->lock, CLOCK_MONOTONIC, &end) == 0;
+}
+
+static bool has_settled(Sighting *sighting, uint64_t fingerprint, int64_t settles_ms) {
+    int64_t now = clock_monotonic_ns();
+    if (sighting->fingerprint != fingerprint) {
+        *sighting = (Sighting){fingerprint, now};
+    }
+    return now - sighting->since_ns >= settles_ms * MS;
+}
+
+// Of the models that a reload would load now.
+static uint64_t fingerprint_wanted_models(const Engine *engine, const Config *live,
+                                          const char *text) {
+    ConfigSource source = *engine->source;
+    source.text = text;
+    Config *edited = NULL;
+    Error ignored;
+    bool is_edited = text && fingerprint_text(text) != fingerprint_text(live->text) &&
+                     config_load(&source, &edited, &ignored) == STATUS_OK;
+    uint64_t fingerprint = fingerprint_models(is_edited ? edited : live);
+    config_destroy(edited);
+    return fingerprint;
+}
+
+static void reload_if_due(Watcher *watcher, const Config *live, const char *text) {
+    uint64_t models = fingerprint_wanted_models(watcher->engine, live, text);
+    bool text_settled = has_settled(&watcher->text, fingerprint_text(text), TEXT_SETTLES_MS);
+    bool models_settled = has_settled(&watcher->models, models, MODELS_SETTLE_MS);
+    pthread_mutex_lock(&watcher->lock);
+    bool due = text_settled &&
+               (models == watcher->models_loaded ? watcher->text.fingerprint != watcher->text_loaded
+                                                 : models_settled);
+    if (due) {
+        watcher->text_loaded = watcher->text.fingerprint;
+        watcher->models_loaded = models;
+    }
+    pthread_mutex_unlock(&watcher->lock);
+    if (due) {
+        engine_reload(watcher->engine, (ReloadOptions){.asked_by = "watch"}, NULL, NULL);
+    }
+}
+
+static void run_round(Watcher *watcher, const char *text) {
+    Generation *live = NULL;
+    Error ignored;
+    bool is_ready = engine_acquire_generation(watcher->engine, &live, &ignored) == STATUS_OK;
+    bool watches = (is_ready ? live->config : watcher->engine->start_config)->watch;
+    if (is_ready && watches) {
+        reload_if_due(watcher, live->config, text);
+    }
+    generation_release(live);
+    watcher->next_round_ns =
+        clock_monotonic_ns() + (watches ? WATCH_INTERVAL_MS : IDLE_INTERVAL_MS) * MS;
+}
+
+static void look(Watcher *watcher, int64_t reading) {
+    Arena *arena = arena_create();
+    const char *text = NULL;
+    Error ignored;
+    if (!arena || config_read_text(watcher->engine->start_config->file, arena, &text, &ignored) !=
+                      STATUS_OK) {
+        text = NULL;
+    }
+    pthread_mutex_lock(&watcher->lock);
+    watcher->text_on_disk = fingerprint_text(text);
+    watcher->readings_made = reading;
+    pthread_cond_broadcast(&watcher->changed);
+    pthread_mutex_unlock(&watcher->lock);
+    if (clock_monotonic_ns() >= watcher->next_round_ns) {
+        run_round(watcher, text);
+    }
+    arena_destroy(arena);
+}
+
+static void *watch(void *argument) {
+    Watcher *watcher = argument;
+    pthread_mutex_lock(&watcher->lock);
+    while (!watcher->stopping) {
+        int64_t reading = watcher->readings_wanted;
+        watcher->busy_since_ns = clock_monotonic_ns();
+        pthread_mutex_unlock(&watcher->lock);
+        look(watcher, reading);
+        pthread_mutex_lock(&watcher->lock);
+        if (watcher->readings_wanted == reading && !watcher->stopping) {
+            watcher->busy_since_ns = 0;
+            wait_until(watcher, watcher->next_round_ns);
+        }
+    }
+    pthread_mutex_unlock(&watcher->lock);
+    return NULL;
+}
+
+Status watcher_start(Engine *engine, Arena *arena, Watcher **watcher, Error *err) {
+    Watcher *made = ARENA_NEW(arena, Watcher);
+    if (!made) {
+        return FAIL_NO_MEMORY(err);
+    }
+    *made = (Watcher){.engine = engine,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .changed = PTHREAD_COND_INITIALIZER,
+                      .text_on_disk = fingerprint_text(engine->start_config->text)};
+    TRY(thread_start(&made->thread, "opgate-watcher", watch, made, err));
+    *watcher = made;
+    return STATUS_OK;
+}
+
+void watcher_stop(Watcher *watcher) {
+    if (watcher) {
+        pthread_mutex_lock(&watcher->lock);
+        watcher->stopping = true;
+        pthread_cond_broadcast(&watcher->changed);
+        pthread_mutex_unlock(&watcher->lock);
+        pthread_join(watcher->thread, NULL);
+    }
+}
+
+void watcher_note_load(Watcher *watcher, const Config *config, bool with_models) {
+    if (!watcher) {
+        return;
+    }
+    uint64_t models = with_models && config->watch ? fingerprint_models(config) : 0;
+    pthread_mutex_lock(&watcher->lock);
+    watcher->text_loaded = fingerprint_text(config->text);
+    if (!config->stands_in_because) {
+        watcher->text_on_disk = watcher->text_loaded;
+    }
+    if (with_models) {
+        watcher->models_loaded = models;
+    }
+    pthread_mutex_unlock(&watcher->lock);
+}
+
+// A disk that hangs costs the caller one short wait, and none while that reading lasts.
+void watcher_refresh(Watcher *watcher) {
+    if (!watcher) {
+        return;
+    }
+    pthread_mutex_lock(&watcher->lock);
+    if (!watcher->busy_since_ns) {
+        watcher->busy_since_ns = clock_monotonic_ns();
+    }
+    int64_t end = watcher->busy_since_ns + REFRESH_PATIENCE_MS * MS;
+    int64_t reading = ++watcher->readings_wanted;
+    pthread_cond_broadcast(&watcher->changed);
+    while (watcher->readings_made < reading && wait_until(watcher, end)) {
+    }
+    pthread_mutex_unlock(&watcher->lock);
+}
+
+bool watcher_file_differs(Watcher *watcher, const Config *live) {
+    if (!watcher) {
+        return false;
+    }
+    pthread_mutex_lock(&watcher->lock);
+    uint64_t on_disk = watcher->text_on_disk;
+    pthread_mutex_unlock(&watcher->lock);
+    return on_disk != fingerprint_text(live->text);
+}
