@@ -142,8 +142,9 @@ static Status open_door(Daemon *daemon, const Config *config, bool is_admin, Err
     return STATUS_OK;
 }
 
-// It frees the config if it fails.
-static Status cap_isa(Config *config, Error *err) {
+// Applies what holds for the whole process. It frees the config if it fails.
+static Status adopt_config(Config *config, Error *err) {
+    log_configure(config->log);
     Status status = dnn_isa_cap(config->max_isa, err);
     if (status != STATUS_OK) {
         config_destroy(config);
@@ -153,7 +154,7 @@ static Status cap_isa(Config *config, Error *err) {
 
 static Status load_config(const ConfigSource *source, Config **config, Error *err) {
     TRY(config_load(source, config, err));
-    return cap_isa(*config, err);
+    return adopt_config(*config, err);
 }
 
 static Status load_config_or_stand_in(const ConfigSource *source, Config **config, Error *err) {
@@ -164,7 +165,7 @@ static Status load_config_or_stand_in(const ConfigSource *source, Config **confi
     if (status != STATUS_INVALID_ARGUMENT || !(*config = accepted_load(source, err->message))) {
         return status;
     }
-    return cap_isa(*config, err);
+    return adopt_config(*config, err);
 }
 
 static Status start(Daemon *daemon, const ConfigSource *source, Error *err) {

@@ -22,7 +22,7 @@ static const Config DEFAULTS = {
     .grpc = {.text = "127.0.0.1:8001", .host = "127.0.0.1", .port = 8001},
     .max_message_bytes = 256 << 20,
     .max_queued_requests = 1024,
-    .trace_sample = 0.01,
+    .trace = TRACE_DEFAULTS,
 };
 
 // --- The command line

@@ -4,9 +4,11 @@
 #define OPGATE_CONFIG_CONFIG_H
 
 #include "base/arena.h"
+#include "base/log.h"
 #include "config/serving.h"
 #include "config/verify.h"
 #include "policy/level.h"
+#include "trace/settings.h"
 
 #include <stdatomic.h>
 
@@ -70,8 +72,8 @@ typedef struct {
     const char *model_repository; // NULL for none
     bool require_all_models;
     bool watch;
-    const char *trace_file; // NULL for none
-    double trace_sample;
+    TraceSettings trace;
+    LogSettings log;
     PolicyLevel environment;
     PolicyLevel onednn;
     VerifyConfig verify;

@@ -2,6 +2,7 @@
 
 #include "config/precision.h"
 #include "config/reader.h"
+#include "config/tracing.h"
 #include "config/values.h"
 #include "dnn/isa_cap.h"
 
@@ -159,14 +160,6 @@ static const Key LISTEN_KEYS[] = {
     {0},
 };
 
-static const Key TRACE_KEYS[] = {
-    {"file", read_path, offsetof(Config, trace_file), {0}},
-    {"sample", read_share, offsetof(Config, trace_sample), {0}},
-    {"max_bytes", refuse_for_now, 0, {0}},
-    {"slow_ms", refuse_for_now, 0, {0}},
-    {0},
-};
-
 static const Key TOP_KEYS[] = {
     {"listen", read_object, 0, .members = LISTEN_KEYS},
     {"model_repository", read_path, offsetof(Config, model_repository), {0}},
@@ -180,7 +173,8 @@ static const Key TOP_KEYS[] = {
     {"use_onednn", read_enabled, offsetof(Config, onednn), {0}},
     {"tracer_onednn_ops_on", read_list, offsetof(Config, onednn), .list = LIST_OPS_ON},
     {"tracer_onednn_ops_off", read_list, offsetof(Config, onednn), .list = LIST_OPS_OFF},
-    {"trace", read_object, 0, .members = TRACE_KEYS},
+    {"trace", read_object, offsetof(Config, trace), .members = TRACING_KEYS},
+    {"log", read_object, offsetof(Config, log), .members = LOG_KEYS},
     {"precision", read_precision, offsetof(Config, onednn), {0}},
     {"watch", read_bool, offsetof(Config, watch), {0}},
     {"bf16", read_object, offsetof(Config, onednn), .members = BF16_KEYS},

@@ -83,6 +83,7 @@ static Config *load_saved(ConfigSource source, const cJSON *saved, const char *s
         config_destroy(config);
         return NULL;
     }
+    log_configure(config->log);
     LOG_ERROR("the config file is refused, so the last accepted config, of %s, is served in its "
               "place; mend the file and reload: %s",
               config->accepted_time, refusal);

@@ -2,6 +2,7 @@
 #include "engine/crash.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/version.h"
 #include "cpu/faults.h"
 #include "dnn/kernel.h"
@@ -9,12 +10,11 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_SHAPES = 8, LOG_PATIENCE_MS = 1000, DIGEST_DIGITS = 16 };
+enum { MAX_SHAPES = 8, NS_PER_MS = 1000000, DIGEST_DIGITS = 16 };
 
 static char note_path[PATH_MAX]; // empty without a state folder
 static char draft_path[PATH_MAX];
@@ -23,25 +23,24 @@ static const char *onednn_version;
 // --- Writing
 
 typedef struct {
-    int fd;
+    int fd; // without one, what does not fit is dropped
     bool failed;
     size_t length;
-    char bytes[PIPE_BUF]; // so that a log line is not mixed with another thread's
+    char bytes[BUFSIZ];
 } Sink;
 
 static void flush(Sink *sink) {
-    // A log that nobody reads must not keep a crashed process alive.
-    struct pollfd ready = {.fd = sink->fd, .events = POLLOUT};
-    sink->failed = sink->failed || poll(&ready, 1, LOG_PATIENCE_MS) != 1 ||
-                   write(sink->fd, sink->bytes, sink->length) != (ssize_t)sink->length;
+    sink->failed |= write(sink->fd, sink->bytes, sink->length) != (ssize_t)sink->length;
     sink->length = 0;
 }
 
 static void put_byte(Sink *sink, char byte) {
-    if (sink->length == sizeof sink->bytes) {
+    if (sink->length == sizeof sink->bytes - 1 && sink->fd >= 0) {
         flush(sink);
     }
-    sink->bytes[sink->length++] = byte;
+    if (sink->length < sizeof sink->bytes - 1) {
+        sink->bytes[sink->length++] = byte;
+    }
 }
 
 static void put(Sink *sink, const char *text) {
@@ -57,37 +56,15 @@ static void put_number(Sink *sink, uint64_t number, unsigned base, int least_dig
     put_byte(sink, "0123456789abcdef"[number % base]);
 }
 
-// As inside a JSON string. For the log, bytes past ASCII are escaped too.
-static void put_escaped(Sink *sink, const char *text, bool for_log) {
+// As inside a JSON string.
+static void put_escaped(Sink *sink, const char *text) {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || (for_log ? *at > '~' : *at == '"' || *at == '\\')) {
+        if (*at < ' ' || *at == '"' || *at == '\\') {
             put(sink, "\\u");
             put_number(sink, *at, 16, 4);
         } else {
             put_byte(sink, (char)*at);
         }
-    }
-}
-
-static unsigned days_in_month(unsigned year, unsigned month) {
-    static const unsigned char days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    return days[month] + (month == 1 && is_leap);
-}
-
-// As clock_format does, which takes a lock.
-static void put_time(Sink *sink, int64_t wall_ns) {
-    uint64_t ms = (uint64_t)wall_ns / 1000000;
-    uint64_t day = ms / 86400000;
-    unsigned months = 1970 * 12;
-    for (; day >= days_in_month(months / 12, months % 12); months++) {
-        day -= days_in_month(months / 12, months % 12);
-    }
-    const uint64_t parts[] = {months / 12,     months % 12 + 1, day + 1,  ms / 3600000 % 24,
-                              ms / 60000 % 60, ms / 1000 % 60,  ms % 1000};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        put_number(sink, parts[i], 10, i + 1 < COUNT_OF(parts) ? 2 : 3);
-        put_byte(sink, "--T::.Z"[i]);
     }
 }
 
@@ -131,7 +108,7 @@ static void put_member(Sink *sink, const char *key, const char *value) {
         put(sink, ",\"");
         put(sink, key);
         put(sink, "\":\"");
-        put_escaped(sink, value, false);
+        put_escaped(sink, value);
         put(sink, "\"");
     }
 }
@@ -140,9 +117,8 @@ static void put_note(Sink *sink, const Crash *crash) {
     const Running *running = &crash->running;
     put(sink, "{\"format\":");
     put_number(sink, STORE_FORMAT, 10, 1);
-    put(sink, ",\"time\":\"");
-    put_time(sink, crash->wall_ns);
-    put(sink, "\"");
+    put(sink, ",\"unix_ms\":");
+    put_number(sink, (uint64_t)crash->wall_ns / NS_PER_MS, 10, 1);
     put_member(sink, "signal", crash->signal);
     put_member(sink, "doing", activity(running));
     put_member(sink, "opgate", OPGATE_VERSION);
@@ -173,7 +149,7 @@ static bool write_note(const Crash *crash) {
 static void put_phrase(Sink *sink, const char *before, const char *value, const char *after) {
     if (value) {
         put(sink, before);
-        put_escaped(sink, value, true);
+        put(sink, value);
         put(sink, after);
     }
 }
@@ -211,16 +187,14 @@ static void witness(const Fault *fault) {
     }
     bool is_noted = with_model && *note_path && write_note(&crash);
 
-    Sink sink = {.fd = STDERR_FILENO};
-    put_time(&sink, crash.wall_ns);
-    put_phrase(&sink, " error: crashed with ", crash.signal, "");
+    Sink sink = {.fd = -1};
+    put_phrase(&sink, "crashed with ", crash.signal, "");
     if (with_model) {
         put_culprit(&sink, &crash.running, is_noted);
     } else {
         put(&sink, fault->sent_from_outside ? ", sent by another process" : " outside any kernel");
     }
-    put(&sink, "\n");
-    flush(&sink);
+    log_from_signal_handler(sink.bytes);
 }
 
 void crash_notes_start(const char *state_dir) {

@@ -37,7 +37,7 @@ Status generation_prepare(const Config *config, const BuildOptions *options, con
     int64_t number = options->previous ? options->previous->number + 1 : 1;
     TRY(begin_generation(prober->arena, number, config, generation, err));
     if (!options->previous || config != options->previous->config) {
-        TRY(trace_file_context(config, trace_file_check(config->trace_file, err), err));
+        TRY(trace_file_context(config, trace_file_check(config->trace.file, err), err));
     }
     TRY(generation_build(*generation, options, err));
     return generation_summarise(*generation, running, prober, options->is_trial, err);
@@ -77,9 +77,9 @@ Status generation_publish(Task *task, Generation *generation, Error *err) {
     warm(generation, previous, &task->prober);
     // A quarantine keeps the config, and must not fail for the sake of the trace file.
     if (!previous || config != previous->config) {
-        TRY(trace_file_context(config, trace_writer_open(engine->tracer, config->trace_file, err),
-                               err));
+        TRY(trace_file_context(config, tracer_configure(engine->tracer, &config->trace, err), err));
     }
+    log_configure(config->log);
     generation_log_new_models(generation, previous);
     pthread_mutex_lock(&engine->lock);
     engine->current = generation_retain(generation);

@@ -1,6 +1,7 @@
 // What a start makes of the stored quarantines and of the last crash.
 #include "engine/quarantine_entry.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/version.h"
 #include "dnn/kernel.h"
@@ -9,6 +10,8 @@
 
 // A fault that hits every Conv of a network must not cost one restart for each of them.
 enum { CRASHED_NODES_FOR_AN_OP = 3 };
+
+enum { NS_PER_MS = 1000000 };
 
 static bool entry_is_whole(const cJSON *entry) {
     return store_string(entry, "model") &&
@@ -26,14 +29,20 @@ static bool file_is_whole(const cJSON *file) {
     return is_whole;
 }
 
+// NaN if it is missing.
+static double note_unix_ms(const cJSON *note) {
+    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(note, "unix_ms"));
+}
+
 static bool note_is_whole(const cJSON *note) {
-    static const char *const keys[] = {"time", "signal", "doing", "model", "digest", "backend"};
+    static const char *const keys[] = {"signal", "doing", "model", "digest", "backend"};
     bool is_whole = !store_has(note, "backend", "onednn") ||
                     (store_string(note, "name") && store_string(note, "op"));
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         is_whole &= store_string(note, keys[i]) != NULL;
     }
-    return is_whole;
+    double unix_ms = note_unix_ms(note);
+    return is_whole && unix_ms >= 0 && unix_ms < (double)(INT64_MAX / NS_PER_MS);
 }
 
 // --- The last crash
@@ -97,9 +106,14 @@ static bool count_against_file(Quarantine *quarantine, const cJSON *note) {
 }
 
 // False when memory runs out.
-static bool take_note(Quarantine *quarantine, const cJSON *note) {
+static bool take_note(Quarantine *quarantine, cJSON *note) {
+    char when[CLOCK_TEXT_CAPACITY];
+    clock_format((int64_t)note_unix_ms(note) * NS_PER_MS, when);
+    if (!cJSON_AddStringToObject(note, "time", when)) {
+        return false;
+    }
     for (cJSON *entry = first_entry(quarantine); entry; entry = entry->next) {
-        if (store_has(entry, "time", store_string(note, "time"))) {
+        if (store_has(entry, "time", when)) {
             return true; // an earlier start took it, and ended before it could remove it
         }
     }

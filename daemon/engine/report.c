@@ -119,11 +119,18 @@ static void write_counters(Engine *engine, const Config *config, Text *json) {
     json_int(json, "running", load.running);
     json_end_object(json);
 
-    TraceCounts counts = trace_writer_counts(engine->tracer);
+    TraceCounts counts = tracer_counts(engine->tracer);
     json_begin_object(json, "trace");
-    json_string(json, "file", config->trace_file);
+    json_string(json, "file", config->trace.file);
     json_key(json, "sample");
-    text_printf(json, "%g", config->trace_sample);
+    text_printf(json, "%g", config->trace.sample);
+    if (config->trace.slow_ms < 0) {
+        json_null(json, "slow_ms");
+    } else {
+        json_key(json, "slow_ms");
+        text_printf(json, "%g", config->trace.slow_ms);
+    }
+    json_int(json, "max_bytes", config->trace.max_bytes);
     json_int(json, "written", counts.written);
     json_int(json, "dropped", counts.dropped);
     json_end_object(json);

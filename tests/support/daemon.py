@@ -126,6 +126,19 @@ class Daemon:
             self.socket_folder.cleanup()
         assert code == 0, f"opgated exited with {code}:\n{self.log()[-6000:]}"
 
+    def wait_for_death(self):
+        """The exit code of a daemon that ends by itself. It can then be started again."""
+        code = self.process.wait(PATIENCE)
+        if hasattr(self, "client"):
+            self.client.close()
+            self.admin_channel.close()
+        return code
+
+    def restart(self, *arguments):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.wait_for_death() == 0, self.log()[-6000:]
+        return self.start(*arguments)
+
     def __enter__(self):
         return self.start()
 

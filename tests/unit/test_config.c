@@ -57,7 +57,7 @@ static void defaults(void **state) {
     assert_string_equal(config->grpc.text, "127.0.0.1:8001");
     assert_in_folder(config->admin.unix_path, "/opgate/admin.sock");
     assert_int_equal(config->max_message_bytes, 256 << 20);
-    assert_true(config->trace_sample == 0.01);
+    assert_true(config->trace.sample == 0.01);
     assert_false(config->onednn.disabled);
     assert_int_equal(config->warning_count, 0);
 }
@@ -80,8 +80,8 @@ static void every_key_lands_in_its_field(void **state) {
     assert_true(config->require_all_models);
     assert_int_equal(config->max_message_bytes, 1000000);
     assert_int_equal(config->max_queued_requests, 5);
-    assert_string_equal(config->trace_file, "/*t*/");
-    assert_true(config->trace_sample == 0.5);
+    assert_string_equal(config->trace.file, "/*t*/");
+    assert_true(config->trace.sample == 0.5);
     assert_in_folder(config->models[0].path, "/a.onnx");
     assert_string_equal(config->models[0].onednn.lists[LIST_NODES_OFF].entries[0], "x,]");
     assert_int_equal(config->models[1].version, 7);
