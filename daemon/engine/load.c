@@ -5,6 +5,7 @@
 #include "cpu/running.h"
 #include "engine/catalog.h"
 #include "engine/node_lists.h"
+#include "engine/serving.h"
 #include "onnx/import.h"
 #include "passes/prepare.h"
 
@@ -79,6 +80,12 @@ static Status load_model(const Build *build, ServedModel *entry, Running *runnin
     return model_prepare(*model, err);
 }
 
+static Status check_against_block(const Config *config, const char *name, const Model *model,
+                                  Error *err) {
+    TRY(node_lists_check_model(config, name, model, err));
+    return serving_check_model(config, name, model, err);
+}
+
 static Status load_entry(const Build *build, ServedModel *entry, Error *err) {
     Model *model = NULL;
     Running running = {.model = entry->info.name};
@@ -88,7 +95,7 @@ static Status load_entry(const Build *build, ServedModel *entry, Error *err) {
     // A node missing from a new file is the file's fault; from the one in use, the config's.
     const ServedModel *in_use = generation_find(build->previous, entry->info.name, 0);
     if (status == STATUS_OK && entry->is_default && !(in_use && in_use->model == model)) {
-        status = node_lists_check_model(build->next->config, entry->info.name, model, err);
+        status = check_against_block(build->next->config, entry->info.name, model, err);
         entry->lacks_node = status != STATUS_OK;
     }
     if (status == STATUS_OK) {

@@ -6,6 +6,7 @@
 #include "engine/moves.h"
 #include "engine/operations_state.h"
 #include "engine/report.h"
+#include "engine/serving.h"
 #include "engine/summary.h"
 
 #include <inttypes.h>
@@ -40,6 +41,7 @@ Status generation_prepare(const Config *config, const BuildOptions *options, con
         TRY(trace_file_context(config, trace_file_check(config->trace.file, err), err));
     }
     TRY(generation_build(*generation, options, err));
+    TRY(serving_prepare(*generation, err));
     return generation_summarise(*generation, running, prober, options->is_trial, err);
 }
 
@@ -74,11 +76,13 @@ Status generation_publish(Task *task, Generation *generation, Error *err) {
     Engine *engine = task->engine;
     const Config *config = generation->config;
     Generation *previous = engine->current;
+    TRY(serving_warm(generation, &task->prober, err));
     warm(generation, previous, &task->prober);
     // A quarantine keeps the config, and must not fail for the sake of the trace file.
     if (!previous || config != previous->config) {
         TRY(trace_file_context(config, tracer_configure(engine->tracer, &config->trace, err), err));
     }
+    TRY(statistics_attach(engine->statistics, generation, previous, err));
     log_configure(config->log);
     generation_log_new_models(generation, previous);
     pthread_mutex_lock(&engine->lock);

@@ -173,6 +173,15 @@ static const char *precision_asked(const ServedModel *entry) {
     return names[precision];
 }
 
+static void write_batching(const BatchingConfig *batching, Text *json) {
+    if (batching->max_batch) {
+        json_begin_object(json, "batching");
+        json_int(json, "max_batch", batching->max_batch);
+        json_int(json, "max_delay_us", batching->max_delay_us);
+        json_end_object(json);
+    }
+}
+
 static void write_model(const ServedModel *entry, Text *json) {
     const ModelInfo *info = &entry->info;
     json_begin_object(json, NULL);
@@ -186,6 +195,7 @@ static void write_model(const ServedModel *entry, Text *json) {
         json_string(json, "config_digest", info->config_digest);
         json_string(json, "precision", precision_asked(entry));
         json_int(json, "nodes", entry->model->node_count);
+        write_batching(&entry->batching, json);
         signature_write(json, "inputs", info->inputs, info->input_count);
         signature_write(json, "outputs", info->outputs, info->output_count);
     }

@@ -2,6 +2,7 @@
 #include "engine/accepted.h"
 #include "engine/operations_state.h"
 #include "engine/publish.h"
+#include "engine/serving.h"
 
 // Fails if none loaded or, with `need_all`, if any did not. A quarantined model does not count as
 // failed, since only a daemon that runs can release it.
@@ -60,6 +61,7 @@ static Status check(const Config *config, Arena *arena, Error *err) {
     TRY(prober_add_runner(&prober, err));
     TRY(generation_prepare(config, &(BuildOptions){.stopping = &stopping}, config, &prober,
                            &generation, err));
+    TRY(serving_warm(generation, &prober, err));
     generation_log_new_models(generation, NULL);
     return check_loaded(generation, true, err);
 }
