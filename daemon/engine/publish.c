@@ -45,7 +45,8 @@ Status generation_prepare(const Config *config, const BuildOptions *options, con
     return generation_summarise(*generation, running, prober, options->is_trial, err);
 }
 
-// Plans each new program at both widths, which creates its primitives and packs its weights.
+// Plans each new program, which creates its primitives and packs its weights. Made-up shapes are a
+// guess, so only those that were served are planned for one core too.
 static void warm(const Generation *generation, const Generation *previous, const Prober *prober) {
     Prober one_core = *prober;
     one_core.threads = 1;
@@ -54,7 +55,7 @@ static void warm(const Generation *generation, const Generation *previous, const
         const ServedModel *old = generation_find(previous, entry->info.name, entry->version);
         if (entry->program && !(old && old->program == entry->program)) {
             probe_kernels(prober, entry, entry->program);
-            if (prober->threads > 1) {
+            if (prober->threads > 1 && entry->was_served) {
                 probe_kernels(&one_core, entry, entry->program);
             }
         }
