@@ -81,7 +81,7 @@ static void stays_in_bounds(void **state) {
 
 static Status unary(DnnBuild *build, Tensor *inputs, Tensor *output) {
     (void)inputs;
-    return dnn_unary(build, DNN_EXP, tensor_count(output));
+    return dnn_unary(build, DNN_EXP, output);
 }
 
 static Status broadcast(DnnBuild *build, DnnBinary function, uint32_t axes, Tensor *inputs,
@@ -117,12 +117,14 @@ static Status reduction(DnnBuild *build, Tensor *inputs, Tensor *output) {
 
 static Status softmax(DnnBuild *build, Tensor *inputs, Tensor *output) {
     (void)inputs;
-    return dnn_softmax(build, walk_along(output, 1));
+    return dnn_softmax(build, output, walk_along(output, 1));
 }
 
 static Status layer_norm(DnnBuild *build, Tensor *inputs, Tensor *output) {
     int64_t length = tensor_count(&inputs[1]);
-    return dnn_layer_norm(build, &SHAPE(tensor_count(output) / length, length), true, true, 1);
+    return dnn_layer_norm(
+        build, &(Tensor){DTYPE_F32, .shape = SHAPE(tensor_count(output) / length, length)}, true,
+        true, 1);
 }
 
 static Status batch_norm(DnnBuild *build, Tensor *inputs, Tensor *output) {
