@@ -243,8 +243,11 @@ def test_refused(daemon, name):
     assert why in message
 
 
-def random_chain(generator):
-    """Rank-3 steps that move the rows about and work along any axis, with no regard for them."""
+def random_chains(generator):
+    """Rank-3 steps that move the rows about and work along any axis, with no regard for them.
+
+    There is one model for each axis that may end up first.
+    """
     body = ""
     for i in range(generator.integers(2, 6)):
         v, out, axis = f"v{i}" if i else "x", f"v{i + 1}", generator.integers(3)
@@ -266,15 +269,15 @@ def random_chain(generator):
                 f"t{i} = Transpose<perm = [0, 2, 1]>({v})  {out} = MatMul({v}, t{i})  ",
             ]
         )
-    order = generator.permutation(3).tolist()
-    return model_of(body + f"y = Transpose<perm = {order}>({out})", generator.choice([FIXED, "N, A, B"]))
+    shape = generator.choice([FIXED, "N, A, B"])
+    endings = [f"y = Transpose<perm = {order}>({out})" for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])]
+    return [model_of(body + ending, shape) for ending in endings]
 
 
 def test_whatever_is_accepted_of_random_graphs_is_right(daemon):
     generator = np.random.default_rng(4)
     accepted = 0
-    for _ in range(150):
-        model = random_chain(generator)
+    for model in [model for _ in range(70) for model in random_chains(generator)]:
         load_unbatched(daemon, model)
         try:
             daemon.reload(batched("m", sum(ROW_COUNTS)))

@@ -1,5 +1,6 @@
 """Real exports pass the proof of independent rows, and a batch gives each request its answer."""
 
+import numpy as np
 import pytest
 
 from support import samples, zoo
@@ -13,11 +14,16 @@ def pictures(name, height, width):
     return lambda: {name: samples.picture(3, height, width)}
 
 
+def words():
+    pages = [samples.page([word], 160, 96) for word in ("Invoice", "Total", "Thanks")]
+    return {"x": np.concatenate([samples.ocr_tensor(page) for page in pages])}
+
+
 CASES = {
     "resnet50": (lambda: zoo.exported("resnet50"), pictures("pixel_values", 64, 64)),
     "mobilenet_v2": (lambda: zoo.exported("mobilenet_v2"), pictures("pixel_values", 64, 64)),
     "minilm": (zoo.minilm, lambda: samples.bert_inputs(SENTENCES)),
-    "ocr_detection": (lambda: zoo.from_wheel("ocr_detection"), pictures("x", 64, 96)),
+    "ocr_detection": (lambda: zoo.from_wheel("ocr_detection"), words),
     "ocr_direction": (lambda: zoo.from_wheel("ocr_direction"), pictures("x", 48, 192)),
     "ocr_recognition": (lambda: zoo.from_wheel("ocr_recognition"), pictures("x", 48, 96)),
 }
