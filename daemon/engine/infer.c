@@ -110,9 +110,7 @@ Status infer_run_model(const InferJob *job, ModelRun *run, Error *err) {
     run->run_ns = clock_monotonic_ns() - run->started_ns;
     if (status == STATUS_OK) {
         served_model_note_shapes(model, request->inputs);
-        if (model->tally) {
-            tally_add_run(model->tally, request->trace, run->batch_size, run->run_ns);
-        }
+        tally_add_run(model->tally, request->trace, run->batch_size, run->run_ns);
     }
     return status;
 }

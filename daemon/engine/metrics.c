@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "dnn/kernel.h"
 #include "engine/metric_text.h"
+#include "engine/operations.h"
 #include "engine/state.h"
 
 #include <stdio.h>
@@ -203,6 +204,23 @@ static void write_generation(Engine *engine, Text *text) {
     generation_release(generation);
 }
 
+static void write_reloads(Engine *engine, Text *text) {
+    static const Metric reloads = {"opgate_reloads_total", "counter", "Reloads, by result."};
+    OperationsCounts counts = engine_operations_counts(engine);
+    metric_begin(text, &reloads);
+    metric_sample(text, &reloads, LABELS("result", "ok"), (double)counts.reloads_applied);
+    metric_sample(text, &reloads, LABELS("result", "partial"), (double)counts.reloads_partial);
+    metric_sample(text, &reloads, LABELS("result", "refused"), (double)counts.reloads_refused);
+    metric_single(text, "opgate_last_reload_successful", "gauge",
+                  "1 if the last reload was wholly applied, or there has been none.",
+                  counts.last_reload_ok);
+    metric_single(text, "opgate_config_stale", "gauge",
+                  "1 while the last accepted config is served in place of an invalid file.",
+                  counts.config_is_stand_in);
+    metric_single(text, "opgate_config_file_differs", "gauge",
+                  "1 if the config file is not the one in use.", counts.config_file_differs);
+}
+
 static void write_resources(Engine *engine, Text *text) {
     PoolLoad load = pool_load(engine->workers);
     TraceCounts records = tracer_counts(engine->tracer);
@@ -228,6 +246,7 @@ void engine_write_metrics(Engine *engine, Text *text) {
                   LABELS("version", OPGATE_VERSION, "onednn", dnn_version(), "isa", dnn_isa()), 1);
     write_generation(engine, text);
     write_counted(engine->statistics, text);
+    write_reloads(engine, text);
     write_resources(engine, text);
     metric_write_process(text, engine->started_wall_ns);
 }

@@ -5,13 +5,6 @@
 #include "engine/pool.h"
 #include "engine/probe.h"
 #include "engine/statistics.h"
-#include "trace/writer.h"
-
-typedef struct {
-    int64_t wall_ns; // 0 before the first
-    bool ok;
-    Error error;
-} ReloadOutcome;
 
 typedef struct Operations Operations; // engine/operations_state.h
 
@@ -28,7 +21,7 @@ struct Engine {
     Tracer *tracer;
     Statistics *statistics;
     RunTrace **run_traces;  // one for each worker, which only it touches; NULL until it needs it
-    Operations *operations; // quarantines, reload history and the state folder; set by engine_start
+    Operations *operations; // quarantines and reload history; set by engine_open_state
 
     atomic_bool stopping;
     atomic_int_fast64_t requests_ok;
@@ -36,7 +29,6 @@ struct Engine {
 
     pthread_mutex_t lock; // guards the rest, which only the loader changes
     Generation *current;  // NULL until the daemon is ready
-    ReloadOutcome last_reload;
 };
 
 // The generation in use, retained; or UNAVAILABLE before there is one.

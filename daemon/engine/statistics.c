@@ -141,7 +141,7 @@ void statistics_count_request(Statistics *statistics, const ServedModel *model,
                               const TraceRecord *record) {
     int64_t latency_ns = record->queue_ns + record->run_ns;
     int64_t now_ns = record->queued_ns ? record->queued_ns + latency_ns : clock_monotonic_ns();
-    if (model && model->tally) {
+    if (model) {
         count_for_model(model->tally, record, now_ns);
     }
     pthread_mutex_lock(&statistics->totals_lock);

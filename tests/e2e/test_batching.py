@@ -165,7 +165,9 @@ def test_joined_requests_count_against_the_queue(serve):
 def test_a_crowd_gets_its_own_answers(serve, delay_us):
     daemon = serve({"m": LOOKUP}, {**batched("m", 5, delay_us), "threads": 3})
     generator = np.random.default_rng(0)
-    requests = [{"ids": generator.integers(10, size=generator.integers(1, 4, 2))} for _ in range(300)]
+    requests = [
+        {"ids": generator.integers(10, size=generator.integers(1, 4, 2))} for _ in range(300)
+    ]
     with ThreadPoolExecutor(16) as pool:
         check(requests, pool.map(lambda feeds: daemon.infer("m", feeds), requests))
     assert status(daemon)["requests"]["queued"] == 0

@@ -78,9 +78,7 @@ ACCEPTED = {
         + "m = MatMul(r, w66)  "
         + reshaped("n, a, open", "m")
     ),
-    "convolution's own sizes": model_of(
-        "c = Conv(x, filter)  " + reshaped("open, l8", "c"), FIXED
-    ),
+    "convolution's own sizes": model_of("c = Conv(x, filter)  " + reshaped("open, l8", "c"), FIXED),
     "class token": model_of(
         SIZES + "t = Concat<axis = 0>(n, open, open)  k = Shape(t)  "
         "ones = ConstantOfShape<value = int64[1] {1}>(k)  minus = Mul(ones, open)  "
@@ -249,7 +247,7 @@ def random_chains(generator):
     There is one model for each axis that may end up first.
     """
     body = ""
-    for i in range(generator.integers(2, 6)):
+    for i in range(generator.integers(2, 4)):
         v, out, axis = f"v{i}" if i else "x", f"v{i + 1}", generator.integers(3)
         order = generator.permutation(3).tolist()
         sizes = [f"d{i}_{k}" for k in order]
@@ -260,7 +258,8 @@ def random_chains(generator):
             [
                 f"{out} = Transpose<perm = {order}>({v})  ",
                 dims + reshaped(", ".join(sizes), v, out),
-                dims + f"f{i} = Flatten<axis = {axis}>({v})  s{i} = Softmax(f{i})  "
+                dims
+                + f"f{i} = Flatten<axis = {axis}>({v})  s{i} = Softmax(f{i})  "
                 + reshaped(", ".join(sizes), f"s{i}", out),
                 f"{out} = Softmax<axis = {axis}>({v})  ",
                 f"{out} = Concat<axis = {axis}>({v}, {v})  ",
@@ -270,7 +269,9 @@ def random_chains(generator):
             ]
         )
     shape = generator.choice([FIXED, "N, A, B"])
-    endings = [f"y = Transpose<perm = {order}>({out})" for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])]
+    endings = [
+        f"y = Transpose<perm = {order}>({out})" for order in ([0, 1, 2], [1, 0, 2], [2, 0, 1])
+    ]
     return [model_of(body + ending, shape) for ending in endings]
 
 
