@@ -12,6 +12,7 @@
 #include "dnn/kernel.h"
 #include "engine/accepted.h"
 #include "engine/crash.h"
+#include "engine/diagnosis.h"
 #include "engine/operations.h"
 #include "net/server.h"
 
@@ -236,6 +237,7 @@ static int check(const ConfigSource *source) {
 }
 
 int main(int argc, char **argv) {
+    engine_serve_if_child(argc, argv);
     signal(SIGPIPE, SIG_IGN);
     // Until the loop can take it. A reload asked for so early has nothing to replace.
     signal(SIGHUP, SIG_IGN);

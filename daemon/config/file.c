@@ -5,6 +5,7 @@
 #include "config/serving_keys.h"
 #include "config/tracing.h"
 #include "config/values.h"
+#include "config/verify_keys.h"
 #include "dnn/isa_cap.h"
 
 #include <limits.h>
@@ -151,7 +152,7 @@ static const Key MODEL_KEYS[] = {
     {"warm_shapes", read_warm_shapes, offsetof(ModelConfig, warm_shapes), {0}},
     {"bf16", read_object, offsetof(ModelConfig, onednn), .members = BF16_KEYS},
     {"int8", read_object, offsetof(ModelConfig, onednn), .members = INT8_KEYS},
-    {"verify", refuse_for_now, 0, {0}},
+    {"verify", read_object, offsetof(ModelConfig, verify), .members = MODEL_VERIFY_KEYS},
     {0},
 };
 
@@ -183,7 +184,7 @@ static const Key TOP_KEYS[] = {
     {"int8", read_object, offsetof(Config, onednn), .members = INT8_KEYS},
     {"state_dir", read_path, offsetof(Config, state_dir), {0}},
     {"tls", refuse_for_now, 0, {0}},
-    {"verify", refuse_for_now, 0, {0}},
+    {"verify", read_object, offsetof(Config, verify), .members = VERIFY_KEYS},
     {0},
 };
 

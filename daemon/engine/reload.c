@@ -2,10 +2,10 @@
 #include "base/json_writer.h"
 #include "base/log.h"
 #include "engine/accepted.h"
-#include "engine/moves.h"
 #include "engine/operations_state.h"
 #include "engine/publish.h"
 #include "engine/report.h"
+#include "engine/trial.h"
 
 static void destroy_config(void *config) {
     config_destroy(config);
@@ -26,28 +26,23 @@ static Status begin_reload(Task *task, BuildOptions *build, Config **config, Tex
                                                                     : FAIL_NO_MEMORY(err);
 }
 
+// No kernel is created here: a child process finds which nodes move, and the trial answers.
 static Status dry_run(Task *task, Text *report, Error *err) {
     BuildOptions build;
     Config *config = NULL;
     Generation *next = NULL;
     LOG_INFO("trying a reload without applying it");
     TRY(begin_reload(task, &build, &config, report, err));
-    build.is_trial = false;
     TRY(generation_prepare(config, &build, task->engine->start_config, &task->prober, &next, err));
     json_int(report, "generation", build.previous->number);
-    json_begin_array(report, "changes");
-    for (int i = 0; i < next->model_count; i++) {
-        const ServedModel *entry = &next->models[i];
-        const ServedModel *old = generation_find(build.previous, entry->info.name, entry->version);
-        if (old && entry->model && old->model == entry->model && old->program != entry->program) {
-            const RunTrace *before = probe_kernels(&task->prober, entry, old->program);
-            const RunTrace *after = probe_kernels(&task->prober, entry, entry->program);
-            moves_write(&(Moves){entry->info.name, entry->info.version, before, after}, report);
-        }
-    }
-    json_end_array(report);
     report_successor(build.previous, next, build.keep_models, report);
     json_end_object(report);
+    if (report->failed) {
+        return FAIL_NO_MEMORY(err);
+    }
+    engine_trial(task->engine, task->engine->current, next, text_string(report), task->done,
+                 task->context);
+    task->done = NULL;
     return STATUS_OK;
 }
 
