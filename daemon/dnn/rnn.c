@@ -1,21 +1,28 @@
 #include "dnn/rnn.h"
 
-#include "dnn/builder.h"
+#include "dnn/rnn_weights.h"
 
 #include <math.h>
-#include <string.h>
 
-enum { PEEPHOLE_GATES = 3 };
+enum { U8_ZERO = 128 };
+
+// A tensor as the node has it, and as the primitive does. They may be one descriptor.
+typedef struct {
+    dnnl_memory_desc_t given, used;
+} Forms;
 
 typedef struct {
-    dnnl_memory_desc_t x, y, state, w, r, bias, peepholes;
+    Forms x, y, h, c;
+    dnnl_memory_desc_t w, r, bias, peepholes;
 } Descriptions;
 
+// One tensor of the primitive's. `index` is among the node's inputs or outputs.
 typedef struct {
-    const Recurrent *layer;
-    const float *weights;
-    int64_t depth;
-} Regrouping;
+    int argument;
+    int index;
+    const Forms *forms;
+    DnnPlace place;
+} Argument;
 
 static bool is_known(const Tensor *input) {
     return !tensor_present(input) || input->data;
@@ -45,57 +52,37 @@ bool dnn_rnn_is_exact(const Recurrent *layer, const Tensor *inputs) {
     return exact;
 }
 
-// Where ONNX keeps oneDNN's gate. oneDNN's LSTM has i, f, c, o against ONNX's i, o, f, c.
-static int onnx_gate(const Recurrent *layer, int gate) {
-    static const int lstm[] = {0, 2, 3, 1};
-    return layer->cell == CELL_LSTM ? lstm[gate] : gate;
+static Status describe_forms(DnnBuild *build, Shape shape, DType dtype, Forms *forms) {
+    TRY(dnn_describe_plain(build, &shape, &forms->given));
+    forms->used = forms->given;
+    return dtype == DTYPE_F32
+               ? STATUS_OK
+               : dnn_describe(build, &(Tensor){.dtype = dtype, .shape = shape}, &forms->used);
 }
 
-// From [directions, gates, hidden, depth] to [directions, depth, gates, hidden].
-static void regroup(void *context, void *values) {
-    const Regrouping *job = context;
-    const Recurrent *layer = job->layer;
-    int64_t width = recurrent_width(layer);
-    float *target = values;
-    for (int64_t row = 0; row < layer->directions * width; row++) {
-        int64_t direction = row / width;
-        int64_t unit = row % width;
-        int64_t onnx_unit =
-            onnx_gate(layer, (int)(unit / layer->hidden)) * layer->hidden + unit % layer->hidden;
-        for (int64_t i = 0; i < job->depth; i++) {
-            target[(direction * job->depth + i) * width + unit] =
-                job->weights[(direction * width + onnx_unit) * job->depth + i];
-        }
-    }
-}
-
-static Status describe(DnnBuild *build, Shape shape, dnnl_memory_desc_t *desc) {
-    return dnn_describe(build, &(Tensor){.dtype = DTYPE_F32, .shape = shape}, desc);
-}
-
-static Shape weights_shape(const Recurrent *layer, int64_t depth) {
-    return SHAPE(1, layer->directions, depth, layer->cell, layer->hidden);
-}
-
-static int bias_gates(const Recurrent *layer) {
-    return (int)layer->cell + layer->linear_before_reset;
-}
-
-static Status describe_all(DnnBuild *build, const Recurrent *layer, const Tensor *inputs,
-                           Descriptions *descs) {
+static Status describe_all(DnnBuild *build, const Recurrent *layer, const DnnRnnTypes *types,
+                           const Tensor *inputs, Descriptions *descs) {
     int64_t directions = layer->directions;
-    Shape w = weights_shape(layer, layer->input_size);
-    Shape r = weights_shape(layer, layer->hidden);
-    TRY(describe(build, SHAPE(layer->steps, layer->batch, layer->input_size), &descs->x));
-    TRY(describe(build, SHAPE(layer->steps, layer->batch, directions * layer->hidden), &descs->y));
-    TRY(describe(build, SHAPE(1, directions, layer->batch, layer->hidden), &descs->state));
-    TRY(describe(build, SHAPE(1, directions, bias_gates(layer), layer->hidden), &descs->bias));
+    bool is_u8 = types->dtype == DTYPE_U8;
+    DType of_states = is_u8 && !types->u8_states ? DTYPE_F32 : types->dtype;
+    DType of_weights = is_u8 ? DTYPE_S8 : types->dtype;
+    Shape state = SHAPE(1, directions, layer->batch, layer->hidden);
+    Shape w = rnn_weights_shape(layer, RECURRENT_W);
+    Shape r = rnn_weights_shape(layer, RECURRENT_R);
+    TRY(describe_forms(build, SHAPE(layer->steps, layer->batch, layer->input_size), types->dtype,
+                       &descs->x));
+    TRY(describe_forms(build, SHAPE(layer->steps, layer->batch, directions * layer->hidden),
+                       of_states, &descs->y));
+    TRY(describe_forms(build, state, of_states, &descs->h));
+    TRY(describe_forms(build, state, DTYPE_F32, &descs->c));
+    TRY(dnn_describe_plain(build, &SHAPE(1, directions, rnn_bias_gates(layer), layer->hidden),
+                           &descs->bias));
     if (tensor_present(&inputs[RECURRENT_PEEPHOLES])) {
-        TRY(describe(build, SHAPE(1, directions, PEEPHOLE_GATES, layer->hidden),
-                     &descs->peepholes));
+        TRY(dnn_describe_plain(build, &SHAPE(1, directions, PEEPHOLE_GATES, layer->hidden),
+                               &descs->peepholes));
     }
-    TRY(dnn_describe_strided(build, DTYPE_F32, &w, NULL, &descs->w));
-    return dnn_describe_strided(build, DTYPE_F32, &r, NULL, &descs->r);
+    TRY(dnn_describe_strided(build, of_weights, &w, NULL, &descs->w));
+    return dnn_describe_strided(build, of_weights, &r, NULL, &descs->r);
 }
 
 static dnnl_status_t create(const Recurrent *layer, const Descriptions *d,
@@ -110,118 +97,130 @@ static dnnl_status_t create(const Recurrent *layer, const Descriptions *d,
     }
     if (layer->cell == CELL_LSTM) {
         return dnnl_lstm_forward_primitive_desc_create(
-            pd, dnn_engine(), dnnl_forward_inference, direction, d->x, d->state, d->state, d->w,
-            d->r, d->peepholes, NULL, d->bias, d->y, d->state, d->state, 0, attr);
+            pd, dnn_engine(), dnnl_forward_inference, direction, d->x.used, d->h.used, d->c.used,
+            d->w, d->r, d->peepholes, NULL, d->bias, d->y.used, d->h.used, d->c.used, 0, attr);
     }
     if (layer->cell == CELL_GRU) {
         return (layer->linear_before_reset ? dnnl_lbr_gru_forward_primitive_desc_create
                                            : dnnl_gru_forward_primitive_desc_create)(
-            pd, dnn_engine(), dnnl_forward_inference, direction, d->x, d->state, d->w, d->r,
-            d->bias, d->y, d->state, 0, attr);
+            pd, dnn_engine(), dnnl_forward_inference, direction, d->x.used, d->h.used, d->w, d->r,
+            d->bias, d->y.used, d->h.used, 0, attr);
     }
     const GateFunction *function = layer->functions[0];
     return dnnl_vanilla_rnn_forward_primitive_desc_create(
-        pd, dnn_engine(), dnnl_forward_inference, algorithms[function->kind], direction, d->x,
-        d->state, d->w, d->r, d->bias, d->y, d->state, 0, function->alpha, 0, attr);
+        pd, dnn_engine(), dnnl_forward_inference, algorithms[function->kind], direction, d->x.used,
+        d->h.used, d->w, d->r, d->bias, d->y.used, d->h.used, 0, function->alpha, 0, attr);
 }
 
-static Status bind_weights(DnnBuild *build, const Recurrent *layer, int argument,
-                           const Tensor *weights) {
-    Regrouping job = {layer, weights->data, weights->shape.dims[2]};
-    dnnl_memory_desc_t desc = NULL;
-    TRY(describe(build, weights_shape(layer, job.depth), &desc));
-    DnnWeights request = {weights->data, desc, regroup, &job,
-                          weight_recipe(0, &layer->cell, sizeof layer->cell)};
-    return dnn_bind_weights(build, argument, &request);
+// A code is value * scale + U8_ZERO. An LSTM's h stays within 1.
+static float u8_scale(const DnnRnnTypes *types) {
+    return INT8_MAX / fmaxf(types->range, 1);
 }
 
-static Status bind_bias(DnnBuild *build, const Recurrent *layer, const Tensor *biases) {
-    int64_t size = layer->hidden;
-    size_t bytes = (size_t)size * sizeof(float);
-    float *sum = ARENA_ARRAY(build->arena, float, recurrent_width(layer));
-    float *bias = ARENA_ARRAY(build->arena, float, size * layer->directions * bias_gates(layer));
-    if (!sum || !bias) {
-        return FAIL_NO_MEMORY(build->err);
-    }
-    for (int direction = 0; direction < layer->directions; direction++) {
-        float *target = bias + size * direction * bias_gates(layer);
-        const float *apart = recurrent_sum_biases(layer, biases, direction, sum);
-        for (int gate = 0; gate < (int)layer->cell; gate++) {
-            memcpy(target + gate * size, sum + onnx_gate(layer, gate) * size, bytes);
-        }
-        if (apart) {
-            memcpy(target + recurrent_width(layer), apart, bytes);
-        }
-    }
-    dnn_bind(build, DNNL_ARG_BIAS, dnn_fixed(bias));
-    return STATUS_OK;
+static Status make_attr(DnnBuild *build, const DnnRnnTypes *types, dnnl_primitive_attr_t *attr) {
+    TRY(dnn_attr(build, NULL, NULL, attr));
+    return types->dtype != DTYPE_U8 ? STATUS_OK
+                                    : dnn_check(dnnl_primitive_attr_set_rnn_data_qparams(
+                                                    *attr, u8_scale(types), U8_ZERO),
+                                                "set the data's scale", build->err);
 }
 
-// oneDNN has i, f, o against ONNX's i, o, f.
-static Status bind_peepholes(DnnBuild *build, const Recurrent *layer, const Tensor *peepholes) {
-    static const int onnx_place[PEEPHOLE_GATES] = {0, 2, 1};
-    int64_t size = layer->hidden;
-    float *regrouped = ARENA_ARRAY(build->arena, float, tensor_count(peepholes));
-    if (!regrouped) {
-        return FAIL_NO_MEMORY(build->err);
-    }
-    for (int row = 0; row < layer->directions * PEEPHOLE_GATES; row++) {
-        int from = row - row % PEEPHOLE_GATES + onnx_place[row % PEEPHOLE_GATES];
-        memcpy(regrouped + row * size, (const float *)peepholes->data + from * size,
-               (size_t)size * sizeof(float));
-    }
-    dnn_bind(build, DNNL_ARG_WEIGHTS_PEEPHOLE, dnn_fixed(regrouped));
-    return STATUS_OK;
+static Status place_temporary(DnnBuild *build, Argument *argument) {
+    return dnn_temporary(build, dnnl_memory_desc_get_size(argument->forms->used), &argument->place);
 }
 
 // oneDNN wants an LSTM's two states together or not at all, so absent ones get stand-ins.
-static Status bind_initial(DnnBuild *build, int argument, const Tensor *inputs, int index) {
-    DnnPlace place = dnn_input(index);
-    if (!tensor_present(&inputs[index])) {
-        size_t bytes = dnnl_memory_desc_get_size(dnn_argument_desc(build, argument));
-        place = dnn_fixed(arena_alloc(build->arena, bytes, 1));
-        if (!place.fixed) {
-            return FAIL_NO_MEMORY(build->err);
-        }
+static Status place_input(DnnBuild *build, const DnnRnnTypes *types, const Tensor *inputs,
+                          Argument *input) {
+    const Forms *forms = input->forms;
+    DnnPlace given = dnn_input(input->index);
+    if (!tensor_present(&inputs[input->index])) {
+        given = dnn_fixed(arena_alloc(build->arena, dnnl_memory_desc_get_size(forms->given), 1));
+        TRY(given.fixed ? STATUS_OK : FAIL_NO_MEMORY(build->err));
     }
-    dnn_bind(build, argument, place);
-    return STATUS_OK;
-}
-
-static Status bind_output(DnnBuild *build, int argument, const Tensor *outputs, int index) {
-    DnnPlace place = dnn_output(index);
-    if (!tensor_present(&outputs[index])) {
-        size_t bytes = dnnl_memory_desc_get_size(dnn_argument_desc(build, argument));
-        TRY(dnn_temporary(build, bytes, &place));
-    }
-    dnn_bind(build, argument, place);
-    return STATUS_OK;
-}
-
-Status dnn_rnn(DnnBuild *build, const Recurrent *layer, const Tensor *inputs,
-               const Tensor *outputs) {
-    dnnl_primitive_attr_t attr = NULL;
-    Descriptions descs = {0};
-    TRY(dnn_attr(build, NULL, NULL, &attr));
-    TRY(describe_all(build, layer, inputs, &descs));
-    dnnl_primitive_desc_t pd = NULL;
-    dnnl_status_t made = create(layer, &descs, attr, &pd);
-    TRY(dnn_add_stage(build, made, pd));
-    if (build->declined) {
+    input->place = given;
+    if (forms->used == forms->given) {
         return STATUS_OK;
     }
-    dnn_bind(build, DNNL_ARG_SRC_LAYER, dnn_input(RECURRENT_X));
-    TRY(bind_weights(build, layer, DNNL_ARG_WEIGHTS_LAYER, &inputs[RECURRENT_W]));
-    TRY(bind_weights(build, layer, DNNL_ARG_WEIGHTS_ITER, &inputs[RECURRENT_R]));
-    TRY(bind_bias(build, layer, &inputs[RECURRENT_BIAS]));
-    if (descs.peepholes) {
-        TRY(bind_peepholes(build, layer, &inputs[RECURRENT_PEEPHOLES]));
+    dnnl_primitive_attr_t attr = NULL;
+    dnnl_primitive_desc_t pd = NULL;
+    TRY(make_attr(build, types, &attr));
+    TRY(place_temporary(build, input));
+    dnnl_status_t made = dnnl_reorder_primitive_desc_create(&pd, forms->given, dnn_engine(),
+                                                            forms->used, dnn_engine(), attr);
+    TRY(dnn_add_stage(build, made, pd));
+    dnn_bind(build, DNNL_ARG_FROM, given);
+    dnn_bind(build, DNNL_ARG_TO, input->place);
+    return STATUS_OK;
+}
+
+static Status place_output(DnnBuild *build, const Tensor *outputs, Argument *output) {
+    output->place = dnn_output(output->index);
+    bool is_direct =
+        tensor_present(&outputs[output->index]) && output->forms->used == output->forms->given;
+    return is_direct ? STATUS_OK : place_temporary(build, output);
+}
+
+static Status widen_output(DnnBuild *build, const DnnRnnTypes *types, const Tensor *outputs,
+                           const Argument *output) {
+    const Forms *forms = output->forms;
+    DnnPlace wanted = dnn_output(output->index);
+    if (!tensor_present(&outputs[output->index]) || forms->used == forms->given) {
+        return STATUS_OK;
     }
-    if (layer->cell == CELL_LSTM) {
-        TRY(bind_initial(build, DNNL_ARG_SRC_ITER_C, inputs, RECURRENT_INITIAL_C));
-        TRY(bind_output(build, DNNL_ARG_DST_ITER_C, outputs, RECURRENT_FINAL_C));
+    TRY(dnn_add_reorder(build, forms->used, output->place, forms->given, wanted));
+    if (types->dtype != DTYPE_U8) {
+        return STATUS_OK;
     }
-    TRY(bind_initial(build, DNNL_ARG_SRC_ITER, inputs, RECURRENT_INITIAL_H));
-    TRY(bind_output(build, DNNL_ARG_DST_ITER, outputs, RECURRENT_FINAL_H));
-    return bind_output(build, DNNL_ARG_DST_LAYER, outputs, RECURRENT_Y);
+    dnnl_primitive_attr_t attr = NULL;
+    dnnl_primitive_desc_t pd = NULL;
+    TRY(dnn_attr(build, NULL, NULL, &attr));
+    float step = 1 / u8_scale(types);
+    dnnl_status_t made = dnnl_eltwise_forward_primitive_desc_create(
+        &pd, dnn_engine(), dnnl_forward_inference, dnnl_eltwise_linear, forms->given, forms->given,
+        step, -U8_ZERO * step, attr);
+    TRY(dnn_add_stage(build, made, pd));
+    dnn_bind(build, DNNL_ARG_SRC, wanted);
+    dnn_bind(build, DNNL_ARG_DST, wanted);
+    return STATUS_OK;
+}
+
+static Status add_layer(DnnBuild *build, const Recurrent *layer, const DnnRnnTypes *types,
+                        const Tensor *inputs, const Descriptions *descs) {
+    dnnl_primitive_attr_t attr = NULL;
+    float *factors = NULL;
+    TRY(make_attr(build, types, &attr));
+    if (types->dtype == DTYPE_U8) {
+        TRY(rnn_scale_weights(build, layer, inputs, types->scaling, attr, &factors));
+    }
+    dnnl_primitive_desc_t pd = NULL;
+    dnnl_status_t made = create(layer, descs, attr, &pd);
+    TRY(dnn_add_stage(build, made, pd));
+    return rnn_bind_weights(build, layer, inputs, factors);
+}
+
+Status dnn_rnn(DnnBuild *build, const Recurrent *layer, const DnnRnnTypes *types,
+               const Tensor *inputs, const Tensor *outputs) {
+    Descriptions descs = {0};
+    Argument sources[] = {{DNNL_ARG_SRC_LAYER, RECURRENT_X, .forms = &descs.x},
+                          {DNNL_ARG_SRC_ITER, RECURRENT_INITIAL_H, .forms = &descs.h},
+                          {DNNL_ARG_SRC_ITER_C, RECURRENT_INITIAL_C, .forms = &descs.c}};
+    Argument results[] = {{DNNL_ARG_DST_LAYER, RECURRENT_Y, .forms = &descs.y},
+                          {DNNL_ARG_DST_ITER, RECURRENT_FINAL_H, .forms = &descs.h},
+                          {DNNL_ARG_DST_ITER_C, RECURRENT_FINAL_C, .forms = &descs.c}};
+    int count = layer->cell == CELL_LSTM ? 3 : 2;
+    TRY(describe_all(build, layer, types, inputs, &descs));
+    for (int i = 0; i < count; i++) {
+        TRY(place_input(build, types, inputs, &sources[i]));
+        TRY(place_output(build, outputs, &results[i]));
+    }
+    TRY(add_layer(build, layer, types, inputs, &descs));
+    for (int i = 0; i < count; i++) {
+        dnn_bind(build, sources[i].argument, sources[i].place);
+        dnn_bind(build, results[i].argument, results[i].place);
+    }
+    for (int i = 0; i < count; i++) {
+        TRY(widen_output(build, types, outputs, &results[i]));
+    }
+    return STATUS_OK;
 }

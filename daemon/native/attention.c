@@ -4,7 +4,7 @@
 #include "cpu/parallel.h"
 #include "native/fast_math.h"
 #include "native/gemm.h"
-#include "native/softmax.h"
+#include "native/row_softmax.h"
 
 // K and V are packed once a block, so blocks are as tall as the second-level cache allows.
 enum { BLOCK_FLOATS = 48 * 1024, ROW_UNIT = 12, MOST_ROWS = 144 };
@@ -29,9 +29,15 @@ static int64_t block_rows(const Attention *attention) {
     return ceil_div(queries, ceil_div(queries, most));
 }
 
+// Each row of scores starts on a cache line.
+static int64_t score_stride(const Attention *attention) {
+    enum { LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
+    return ceil_div(min_i64(attention->keys, INT64_MAX / 2), LINE_FLOATS) * LINE_FLOATS;
+}
+
 int64_t attention_scratch_floats(const Attention *attention) {
     int64_t floats = 0;
-    return checked_mul(parallel_width() * block_rows(attention), attention->keys, &floats)
+    return checked_mul(parallel_width() * block_rows(attention), score_stride(attention), &floats)
                ? floats
                : INT64_MAX;
 }
@@ -70,20 +76,11 @@ INLINED void fill_unseen(const Row *row, KeyRange seen, float value) {
     }
 }
 
-INLINED bool is_blind(const Row *row) {
-    for (int64_t j = row->seen.begin; j < row->seen.end; j++) {
-        if (row->scores[j] != -INFINITY) {
-            return false;
-        }
-    }
-    return true;
-}
-
-// Turns one query's products into its weights.
+// Turns one query's products into its weights, a stage at a time.
 PER_ISA(weigh_row, Row) {
     const Attention *attention = job->attention;
     const KeyRange all = job->computed;
-    KeyRange seen = job->seen;
+    const KeyRange seen = job->seen;
     const float scale = attention->scale;
     const float cap = attention->softcap;
     float *scores = job->scores;
@@ -105,12 +102,11 @@ PER_ISA(weigh_row, Row) {
     }
     fill_unseen(job, seen, -INFINITY);
     report(job, SCORES_MASKED);
-    if (seen.begin == seen.end || (attention->zeroes_blind_rows && is_blind(job))) {
-        seen.end = seen.begin;
-    } else {
-        softmax_f32((Lines){1, seen.end - seen.begin, 1}, false, scores + seen.begin,
-                    scores + seen.begin);
-    }
+    row_softmax(&(ScoreRows){.scores = scores + seen.begin,
+                             .rows = 1,
+                             .columns = seen.end - seen.begin,
+                             .scale = 1,
+                             .zeroes_blind_rows = attention->zeroes_blind_rows});
     fill_unseen(job, seen, 0);
     report(job, SCORES_NORMALISED);
 }
@@ -125,11 +121,60 @@ static Matrix rows_from(const Heads *heads, int64_t item, int64_t head, int64_t 
                           heads->strides[HEADS_COLUMN]);
 }
 
+// Some queries of one head, and the keys that any of them sees.
+typedef struct {
+    const Attention *attention;
+    int64_t item, head;
+    int64_t first, rows;
+    KeyRange keys;
+    float *scores;
+    int64_t stride;
+} Block;
+
+static Row row_of(const Block *block, int64_t row) {
+    const Attention *in = block->attention;
+    int64_t query = block->first + row;
+    int64_t place = (block->item * in->heads + block->head) * in->queries + query;
+    return (Row){
+        .attention = in,
+        .scores = block->scores + row * block->stride,
+        .computed = block->keys,
+        .seen = keys_seen(in, block->item, query),
+        .mask = in->mask.data ? row_at(&in->mask, block->item, block->head, query) : NULL,
+        .report = in->scores ? in->scores + place * in->keys : NULL,
+    };
+}
+
+// Usually no stage is needed apart, and without a window all the rows are alike.
+static void weigh_block(const Block *block) {
+    const Attention *in = block->attention;
+    bool in_stages =
+        in->scores || in->softcap > 0 || (in->mask.data && in->mask.strides[HEADS_COLUMN] != 1);
+    int64_t together = in_stages || in->window ? 1 : block->rows;
+    for (int64_t i = 0; i < block->rows; i += together) {
+        Row row = row_of(block, i);
+        if (in_stages) {
+            weigh_row(&row);
+            continue;
+        }
+        row_softmax(&(ScoreRows){.scores = row.scores + row.seen.begin,
+                                 .rows = together,
+                                 .columns = row.seen.end - row.seen.begin,
+                                 .stride = block->stride,
+                                 .scale = in->scale,
+                                 .mask = row.mask ? row.mask + row.seen.begin : NULL,
+                                 .mask_stride = in->mask.strides[HEADS_ROW],
+                                 .zeroes_blind_rows = in->zeroes_blind_rows});
+        fill_unseen(&row, row.seen, 0);
+    }
+}
+
 // `index` counts heads over the whole batch.
 static void attend(const Attention *in, int64_t index, int64_t first, int64_t rows, float *scores) {
     int64_t item = index / in->heads;
     int64_t head = index % in->heads;
     int64_t kv_head = head / (in->heads / in->kv_heads);
+    int64_t stride = score_stride(in);
     KeyRange keys = {0, in->keys};
     if (!in->scores) {
         keys.begin = keys_seen(in, item, first).begin;
@@ -142,21 +187,12 @@ static void attend(const Attention *in, int64_t index, int64_t first, int64_t ro
                      .b = matrix_strided(row_at(&in->k, item, kv_head, keys.begin),
                                          in->k.strides[HEADS_COLUMN], in->k.strides[HEADS_ROW]),
                      .c = scores + keys.begin,
-                     .c_stride = in->keys});
-    for (int64_t query = first; query < first + rows; query++) {
-        weigh_row(&(Row){
-            .attention = in,
-            .scores = scores + (query - first) * in->keys,
-            .computed = keys,
-            .seen = keys_seen(in, item, query),
-            .mask = in->mask.data ? row_at(&in->mask, item, head, query) : NULL,
-            .report = in->scores ? in->scores + (index * in->queries + query) * in->keys : NULL,
-        });
-    }
+                     .c_stride = stride});
+    weigh_block(&(Block){in, item, head, first, rows, keys, scores, stride});
     gemm_f32(&(Gemm){.m = rows,
                      .n = in->value_depth,
                      .k = keys.end - keys.begin,
-                     .a = matrix_strided(scores + keys.begin, in->keys, 1),
+                     .a = matrix_strided(scores + keys.begin, stride, 1),
                      .b = rows_from(&in->v, item, kv_head, keys.begin),
                      .c = row_at(&in->y, item, head, first),
                      .c_stride = in->y.strides[HEADS_ROW]});
@@ -176,7 +212,7 @@ static void attend_blocks(void *context, int64_t begin, int64_t end, int thread)
         int64_t first = block % job->blocks * job->rows;
         attend(attention, block / job->blocks, first,
                min_i64(job->rows, attention->queries - first),
-               job->scratch + thread * job->rows * attention->keys);
+               job->scratch + thread * job->rows * score_stride(attention));
     }
 }
 

@@ -55,7 +55,10 @@ static void multiply_panels(const Gemm *gemm, TileBlock *block, Extent depth, Ex
             block->b_stride = gemm->b.row_stride;
             block->panel_stride = width;
         } else {
-            gemm_pack_panel(&gemm->b, gemm->scale, depth, (Extent){j, block->columns}, panel);
+            // A narrow panel with gaps would use only some of the cache's sets.
+            block->b_stride = ceil_div(block->columns, kernels->lanes) * kernels->lanes;
+            gemm_pack_panel(&gemm->b, gemm->scale, depth, (Extent){j, block->columns}, panel,
+                            block->b_stride);
             block->b = panel;
         }
         int64_t shift = j - columns.first;

@@ -6,10 +6,6 @@
 #include "native/grid.h"
 #include "native/tiles.h"
 
-#include <string.h>
-
-typedef float Quad __attribute__((vector_size(16), aligned(sizeof(float)), may_alias));
-
 void matrix_offsets(const Grid *grid, int64_t stride, Extent span, int64_t *offsets) {
     if (grid) {
         grid_offsets(grid, span.first, span.count, offsets);
@@ -24,50 +20,39 @@ static bool is_contiguous(const Grid *grid, int64_t stride) {
     return grid ? grid->rank == 1 && grid->strides[0] == 1 : stride == 1;
 }
 
-// Four columns, each of four adjacent elements, become four rows.
-static inline void transpose_quads(const float *source, const int64_t *columns, float *target,
-                                   int64_t width) {
-    Quad a = *(const Quad *)(source + columns[0]);
-    Quad b = *(const Quad *)(source + columns[1]);
-    Quad c = *(const Quad *)(source + columns[2]);
-    Quad d = *(const Quad *)(source + columns[3]);
-    for (int i = 0; i < 4; i++) {
-        *(Quad *)(target + i * width) = (Quad){a[i], b[i], c[i], d[i]};
-    }
-}
-
-void gemm_pack_panel(const Matrix *b, const float *scale, Extent rows, Extent columns,
-                     float *panel) {
-    int64_t width = tile_kernels()->panel_columns;
+void gemm_pack_panel(const Matrix *b, const float *scale, Extent rows, Extent columns, float *panel,
+                     int64_t stride) {
+    const TileKernels *kernels = tile_kernels();
     int64_t row_offsets[BLOCK_DEPTH];
-    int64_t column_offsets[MAX_PANEL_COLUMNS] = {0};
-    matrix_offsets(b->rows, b->row_stride, rows, row_offsets);
-    matrix_offsets(b->columns, b->column_stride, columns, column_offsets);
-    if (columns.count < width) {
-        memset(panel, 0, (size_t)(rows.count * width) * sizeof(float));
+    int64_t column_offsets[MAX_PANEL_COLUMNS];
+    PanelCopy copy = {.depth = rows.count, .columns = columns.count, .stride = stride};
+    copy.panel = panel;
+    if (rows.count == 0) {
+        return;
     }
-    bool by_rows = is_contiguous(b->columns, b->column_stride);
-    bool by_columns = !by_rows && is_contiguous(b->rows, b->row_stride);
-    int64_t quad_rows = by_rows ? rows.count : by_columns ? rows.count / 4 * 4 : 0;
-    int64_t quad_columns = columns.count / 4 * 4;
-    for (int64_t k = 0; k < quad_rows; k += by_rows ? 1 : 4) {
-        const float *source = b->data + row_offsets[k];
-        for (int64_t j = 0; j < quad_columns; j += 4) {
-            if (by_rows) {
-                *(Quad *)(panel + k * width + j) = *(const Quad *)(source + columns.first + j);
-            } else {
-                transpose_quads(source, column_offsets + j, panel + k * width + j, width);
+    if (is_contiguous(b->columns, b->column_stride)) {
+        matrix_offsets(b->rows, b->row_stride, rows, row_offsets);
+        copy.source = b->data + columns.first;
+        copy.offsets = row_offsets;
+        kernels->copy_rows(&copy);
+    } else if (is_contiguous(b->rows, b->row_stride)) {
+        matrix_offsets(b->columns, b->column_stride, columns, column_offsets);
+        copy.source = b->data + rows.first;
+        copy.offsets = column_offsets;
+        kernels->copy_columns(&copy);
+    } else {
+        matrix_offsets(b->rows, b->row_stride, rows, row_offsets);
+        matrix_offsets(b->columns, b->column_stride, columns, column_offsets);
+        int64_t padded = ceil_div(columns.count, kernels->lanes) * kernels->lanes;
+        for (int64_t k = 0; k < rows.count; k++) {
+            for (int64_t j = 0; j < padded; j++) {
+                panel[k * stride + j] =
+                    j < columns.count ? b->data[row_offsets[k] + column_offsets[j]] : 0;
             }
         }
     }
-    for (int64_t k = 0; k < rows.count; k++) {
-        float *row = panel + k * width;
-        for (int64_t j = k < quad_rows ? quad_columns : 0; j < columns.count; j++) {
-            row[j] = b->data[row_offsets[k] + column_offsets[j]];
-        }
-        for (int64_t j = 0; scale && j < columns.count; j++) {
-            row[j] *= scale[columns.first + j];
-        }
+    for (int64_t k = 0; scale && k < rows.count; k++) {
+        kernels->mul_row(panel + k * stride, scale + columns.first, 1, columns.count);
     }
 }
 
@@ -93,7 +78,7 @@ static void pack_panels(void *context, int64_t begin, int64_t end, int thread) {
         for (int64_t k = 0; k < job->k; k += BLOCK_DEPTH) {
             gemm_pack_panel(job->b, job->scale, (Extent){k, min_i64(BLOCK_DEPTH, job->k - k)},
                             (Extent){j, min_i64(job->width, job->n - j)},
-                            job->packed + j * job->k + k * job->width);
+                            job->packed + j * job->k + k * job->width, job->width);
         }
     }
 }

@@ -15,8 +15,9 @@ typedef struct {
 // The offsets of a span of a Matrix's rows or columns.
 void matrix_offsets(const Grid *grid, int64_t stride, Extent span, int64_t *offsets);
 
-// Writes at most BLOCK_DEPTH rows of one panel of B, padded with zeros to the panel's width.
-void gemm_pack_panel(const Matrix *b, const float *scale, Extent rows, Extent columns,
-                     float *panel);
+// Writes at most BLOCK_DEPTH rows of one panel of B, `stride` apart and padded with zeros to whole
+// vectors.
+void gemm_pack_panel(const Matrix *b, const float *scale, Extent rows, Extent columns, float *panel,
+                     int64_t stride);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef OPGATE_NATIVE_RECURRENT_H
 #define OPGATE_NATIVE_RECURRENT_H
 
+#include "native/panels.h"
 #include "tensor/tensor.h"
 
 // The places of the operands among a node's inputs and outputs. Whatever their logical axes, the
@@ -75,27 +76,40 @@ static inline int64_t recurrent_length(const Recurrent *layer, const Tensor *inp
 
 double gate_function(const GateFunction *function, double x);
 
-// `which` is RECURRENT_W or RECURRENT_R. The packed form is 64-byte aligned.
-size_t recurrent_packed_bytes(const Recurrent *layer, int which);
-void recurrent_pack(const Recurrent *layer, int which, const float *weights, float *packed);
+// Writes [hidden] floats: the sum of a gate's two biases. linear_before_reset keeps the candidate's
+// recurrent bias apart, as if of one more gate. `biases` may be absent.
+void recurrent_gate_bias(const Recurrent *layer, const Tensor *biases, int direction, int gate,
+                         float *bias);
 
-// Writes [gates * hidden] floats: the sum of one direction's two biases, but for a recurrent bias
-// that linear_before_reset keeps apart. Returns that one, or NULL. `biases` may be absent.
-const float *recurrent_sum_biases(const Recurrent *layer, const Tensor *biases, int direction,
-                                  float *sum);
-
-// Weights that were packed while planning, or NULL.
 typedef struct {
-    const float *w;
-    const float *r;
+    PanelFormat format; // of R
+    const void *w;      // packed while planning, or NULL
+    const void *r;
 } RecurrentWeights;
 
-// The floats of scratch that recurrent_f32 needs; INT64_MAX if that overflows.
-int64_t recurrent_scratch_count(const Recurrent *layer, const RecurrentWeights *packed);
+// From here on, `which` is RECURRENT_W or RECURRENT_R.
+static inline int64_t recurrent_depth(const Recurrent *layer, int which) {
+    return which == RECURRENT_R ? layer->hidden : layer->input_size;
+}
 
-// `inputs` and `outputs` have all RECURRENT_INPUTS and RECURRENT_OUTPUTS places.
-void recurrent_f32(const Recurrent *layer, const RecurrentWeights *packed, const Tensor *inputs,
-                   const Tensor *outputs, float *scratch);
+// W meets many rows at once, so widening it from bf16 would cost more than the reads that it saves.
+static inline PanelFormat recurrent_format(const RecurrentWeights *weights, int which) {
+    bool stays_wide = which == RECURRENT_W && weights->format.dtype == DTYPE_BF16;
+    return stays_wide ? (PanelFormat){.dtype = DTYPE_F32} : weights->format;
+}
+
+// The packed form is 64-byte aligned.
+size_t recurrent_packed_bytes(const Recurrent *layer, const RecurrentWeights *weights, int which);
+void recurrent_pack(const Recurrent *layer, const RecurrentWeights *weights, int which,
+                    const float *values, void *packed);
+
+// For the calling thread's team; INT64_MAX if that overflows.
+int64_t recurrent_scratch_bytes(const Recurrent *layer, const RecurrentWeights *weights);
+
+// `inputs` and `outputs` have all RECURRENT_INPUTS and RECURRENT_OUTPUTS places, and are f32
+// whatever the weights' format. The results do not depend on the number of threads.
+void recurrent_f32(const Recurrent *layer, const RecurrentWeights *weights, const Tensor *inputs,
+                   const Tensor *outputs, void *scratch);
 
 // The plain definition, on one thread. `scratch` holds RECURRENT_F64_ROWS * hidden values.
 enum { RECURRENT_F64_ROWS = 7 };

@@ -2,8 +2,6 @@
 #include "cpu/isa.h"
 
 #define TILE_KERNELS tiles_portable
-#define TILE_TARGET
-#define LANES 4
 #define PANEL_VECTORS 2
 #include "native/tiles_template.h"
 

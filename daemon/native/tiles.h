@@ -39,6 +39,17 @@ typedef struct {
 // A block of so few rows fills the registers only if it is this many vectors wide.
 enum { ONE_ROW_VECTORS = 8, TWO_ROW_VECTORS = 4 };
 
+// Part of a matrix to copy into a panel, [depth][stride]. Rows are padded with zeros to whole
+// vectors.
+typedef struct {
+    const float *source;
+    const int64_t *offsets; // of each row, or of each column; the other index has a stride of 1
+    int64_t depth;
+    int64_t columns;
+    float *panel;
+    int64_t stride;
+} PanelCopy;
+
 typedef struct {
     int64_t lanes;
     int64_t panel_columns;
@@ -52,6 +63,8 @@ typedef struct {
     void (*add_row)(float *target, const float *source, int64_t stride, float factor,
                     int64_t count);
     void (*mul_row)(float *target, const float *source, int64_t stride, int64_t count);
+    void (*copy_rows)(const PanelCopy *copy);
+    void (*copy_columns)(const PanelCopy *copy);
 } TileKernels;
 
 extern const TileKernels tiles_portable, tiles_avx2, tiles_avx512;

@@ -1,55 +1,13 @@
-// The body of native/tiles.h's kernels. A source file includes it once, after defining
+// The body of native/tiles.h's kernels. A source file includes it once, after choosing an
+// instruction set (see simd.h) and defining
 //
 //     TILE_KERNELS    the name of the table to define
-//     TILE_TARGET     the functions' target attribute
-//     LANES           floats in a vector
 //     PANEL_VECTORS   2 or 4: TILE_ROWS times as many sums must fit the registers
-//
-// and, where the instruction set has them, all of VECTOR_MAX, VECTOR_MIN (which give their second
-// operand if it is NaN), LOAD_PART and STORE_PART.
 #include "base/checked.h"
+#include "native/simd.h"
 #include "native/tiles.h"
 
-typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
-typedef Vector UnalignedVector __attribute__((aligned(sizeof(float)), may_alias));
-
 enum { PANEL_COLUMNS = LANES * PANEL_VECTORS, LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
-
-#define ALWAYS_INLINED TILE_TARGET static inline __attribute__((always_inline))
-
-// Tile sizes reach these functions as constants, so the loops unroll and the sums are registers.
-// Where speed is not the point, that would only take minutes to compile.
-#if defined(TILE_NOT_UNROLLED) || defined(__SANITIZE_ADDRESS__)
-#define TILE_INLINE TILE_TARGET static
-#define UNROLLED
-#else
-#define TILE_INLINE ALWAYS_INLINED
-#define UNROLLED _Pragma("GCC unroll 8")
-#endif
-#define SPLAT(value) ((value) - (Vector){0})
-
-#ifndef VECTOR_MAX
-typedef int32_t Mask __attribute__((vector_size(sizeof(Vector))));
-#define SELECT(mask, a, b) ((Vector)(((mask) & (Mask)(a)) | (~(mask) & (Mask)(b))))
-#define VECTOR_MAX(a, b) SELECT((a) > (b), a, b)
-#define VECTOR_MIN(a, b) SELECT((a) < (b), a, b)
-#define LOAD_PART load_part
-#define STORE_PART(target, count, value) store_part(target, count, &(value))
-
-ALWAYS_INLINED Vector load_part(const float *source, int count) {
-    Vector value = {0};
-    for (int lane = 0; lane < count; lane++) {
-        value[lane] = source[lane];
-    }
-    return value;
-}
-
-TILE_TARGET static void store_part(float *target, int count, const Vector *value) {
-    for (int lane = 0; lane < count; lane++) {
-        target[lane] = (*value)[lane];
-    }
-}
-#endif
 
 // Where a tile lies in its block. Only its last vector may hold fewer than LANES columns.
 typedef struct {
@@ -158,7 +116,7 @@ TILE_INLINE void compute_rows(const TileBlock *block, int64_t row, int rows, boo
 }
 
 // Nearly all the time is spent here. A function of its own keeps its pointers in registers.
-TILE_TARGET __attribute__((noinline)) static void multiply_whole_tile(const TileBlock *block,
+SIMD_TARGET __attribute__((noinline)) static void multiply_whole_tile(const TileBlock *block,
                                                                       int64_t row) {
     compute_tile(block, (Tile){row, 0, TILE_ROWS, PANEL_VECTORS, false, LANES}, false);
 }
@@ -180,7 +138,7 @@ TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool dept
     return (int)wanted;
 }
 
-TILE_TARGET static void multiply(const TileBlock *block) {
+SIMD_TARGET static void multiply(const TileBlock *block) {
     if (block->columns > PANEL_COLUMNS) {
         if (block->rows == 1) {
             compute_tile(block, (Tile){0, 0, 1, ONE_ROW_VECTORS, false, LANES}, false);
@@ -200,13 +158,13 @@ TILE_TARGET static void multiply(const TileBlock *block) {
     }
 }
 
-TILE_TARGET static void depthwise(const TileBlock *block) {
+SIMD_TARGET static void depthwise(const TileBlock *block) {
     for (int64_t row = 0; row < block->rows;) {
         row += compute_next_rows(block, row, true);
     }
 }
 
-TILE_TARGET static float dot(const float *a, const float *b, int64_t count) {
+SIMD_TARGET static float dot(const float *a, const float *b, int64_t count) {
     enum { CHAINS = 4, STEP = CHAINS * LANES };
     Vector sums[CHAINS] = {0};
     int64_t i = 0;
@@ -231,18 +189,58 @@ TILE_TARGET static float dot(const float *a, const float *b, int64_t count) {
 }
 
 // The compiler makes a vector version of these for a stride of 1.
-TILE_TARGET static void add_row(float *restrict target, const float *restrict source,
+SIMD_TARGET static void add_row(float *restrict target, const float *restrict source,
                                 int64_t stride, float factor, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         target[i] += factor * (stride ? source[i * stride] : *source);
     }
 }
 
-TILE_TARGET static void mul_row(float *restrict target, const float *restrict source,
+SIMD_TARGET static void mul_row(float *restrict target, const float *restrict source,
                                 int64_t stride, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         target[i] *= stride ? source[i * stride] : *source;
     }
 }
 
-const TileKernels TILE_KERNELS = {LANES, PANEL_COLUMNS, multiply, depthwise, dot, add_row, mul_row};
+SIMD_TARGET static void copy_rows(const PanelCopy *copy) {
+    const PanelCopy job = *copy;
+    for (int64_t j = 0; j < job.columns; j += LANES) {
+        const int count = (int)min_i64(LANES, job.columns - j);
+        for (int64_t k = 0; k < job.depth; k++) {
+            STORE_LANES(job.panel + k * job.stride + j, LANES,
+                        load_lanes(job.source + job.offsets[k] + j, count));
+        }
+    }
+}
+
+ALWAYS_INLINED void copy_square(PanelCopy job, int64_t k, int depth, int64_t j, int columns) {
+    Vector square[LANES];
+    _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++) {
+        square[i] =
+            i < columns ? load_lanes(job.source + job.offsets[j + i] + k, depth) : (Vector){0};
+    }
+    transpose_square(square);
+    _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++) {
+        if (i < depth) {
+            STORE_LANES(job.panel + (k + i) * job.stride + j, LANES, square[i]);
+        }
+    }
+}
+
+SIMD_TARGET static void copy_columns(const PanelCopy *copy) {
+    const PanelCopy job = *copy;
+    for (int64_t j = 0; j < job.columns; j += LANES) {
+        const int columns = (int)min_i64(LANES, job.columns - j);
+        int64_t k = 0;
+        for (; k + LANES <= job.depth; k += LANES) {
+            copy_square(job, k, LANES, j, columns);
+        }
+        if (k < job.depth) {
+            copy_square(job, k, (int)(job.depth - k), j, columns);
+        }
+    }
+}
+
+const TileKernels TILE_KERNELS = {LANES,   PANEL_COLUMNS, multiply,  depthwise,   dot,
+                                  add_row, mul_row,       copy_rows, copy_columns};

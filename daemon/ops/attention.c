@@ -144,6 +144,8 @@ static Status infer(OpCall *call) {
     if (call->inputs[Q].shape.rank == 3) {
         y = SHAPE(sizes->batch, sizes->queries, sizes->heads * sizes->value_depth);
     }
+    call->flops =
+        op_product_flops(&scores, sizes->depth) + op_product_flops(&scores, sizes->value_depth);
     op_set_output(call, Y, dtype, &y);
     op_set_output(call, SCORES, dtype, &scores);
     for (int i = K; i <= V; i++) {

@@ -1,30 +1,12 @@
-// RNN, GRU and LSTM. The kernels see time-major operands; the executor's layouts do the rest.
-#include "native/recurrent.h"
-#include "cpu/isa.h"
-#include "dnn/rnn.h"
+// RNN, GRU and LSTM: their attributes and shapes.
+#include "ops/recurrent.h"
+
 #include "ops/support.h"
 
 #include <math.h>
-#include <string.h>
 #include <strings.h>
 
 enum { DIRECTION_FORWARD, DIRECTION_REVERSE, DIRECTION_BOTH };
-
-// While one direction's R is small, what a step costs besides its product decides,
-// and there the native kernel is clearly ahead. The figures are in docs/vision-operators.md.
-enum { SMALL_LAYER_WEIGHTS = 1 << 15 };
-
-typedef struct {
-    Recurrent layer;
-    bool batch_first;
-    RecurrentWeights packed;
-} Params;
-
-// A call's operands with every place that an LSTM has.
-typedef struct {
-    Tensor inputs[RECURRENT_INPUTS];
-    Tensor outputs[RECURRENT_OUTPUTS];
-} Operands;
 
 typedef struct {
     const char *name;
@@ -89,7 +71,7 @@ static Status read_functions(OpCall *call, Recurrent *layer) {
     return STATUS_OK;
 }
 
-static Status read_layer(OpCall *call, Params *params) {
+static Status read_layer(OpCall *call, RecurrentParams *params) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
     const Node *node = call->node;
     const Shape *x = &call->inputs[RECURRENT_X].shape;
@@ -126,7 +108,7 @@ static Status read_layer(OpCall *call, Params *params) {
 }
 
 static Status infer_recurrent(OpCall *call) {
-    Params *params = call->params;
+    RecurrentParams *params = call->params;
     const Recurrent *layer = &params->layer;
     TRY(read_layer(call, params));
     int64_t directions = layer->directions;
@@ -153,113 +135,12 @@ static Status infer_recurrent(OpCall *call) {
     }
     // Wanted or not, Y bounds the work: an X of no features can claim any number of steps.
     TRY(tensor_check_size(dtype, &y, call->err));
+    call->flops = layer->cell *
+                  (op_product_flops(&y, layer->input_size) + op_product_flops(&y, layer->hidden));
     for (int i = 0; i < call->output_count; i++) {
         if (op_wants_output(call, i)) {
             op_set_output(call, i, dtype, i == RECURRENT_Y ? &y : &state);
         }
-    }
-    return STATUS_OK;
-}
-
-static Operands operands_of(const OpCall *call) {
-    Operands operands = {0};
-    memcpy(operands.inputs, call->inputs, (size_t)call->node->op->max_inputs * sizeof(Tensor));
-    memcpy(operands.outputs, call->outputs, (size_t)call->output_count * sizeof(Tensor));
-    return operands;
-}
-
-// Y keeps the directions of one step and row together, as the Transpose that usually follows wants.
-static void set_layouts(OpCall *call) {
-    static const int swapped[] = {1, 0, 2, 3};
-    static const int directions_inside[] = {0, 2, 1, 3};
-    const Params *params = call->params;
-    Layout sequence = params->batch_first ? layout_from_order(swapped, 3) : LAYOUT_PLAIN;
-    for (int i = 0; i < call->input_count; i++) {
-        bool batched = i == RECURRENT_X || i == RECURRENT_INITIAL_H || i == RECURRENT_INITIAL_C;
-        call->inputs[i].layout = batched ? sequence : LAYOUT_PLAIN;
-    }
-    for (int i = 0; i < call->output_count; i++) {
-        call->outputs[i].layout = sequence;
-    }
-    call->outputs[RECURRENT_Y].layout =
-        layout_from_order(params->batch_first ? swapped : directions_inside, 4);
-}
-
-typedef struct {
-    const Recurrent *layer;
-    int which;
-    const float *weights;
-} Packing;
-
-static Status pack(void *context, void *packed, Error *err) {
-    (void)err;
-    const Packing *packing = context;
-    recurrent_pack(packing->layer, packing->which, packing->weights, packed);
-    return STATUS_OK;
-}
-
-static Status pack_if_known(OpCall *call, int which, const float **packed) {
-    const Recurrent *layer = &((const Params *)call->params)->layer;
-    const Tensor *weights = &call->inputs[which];
-    if (!weights->data || tensor_count(weights) == 0) {
-        return STATUS_OK;
-    }
-    static const char kind[] = "recurrent";
-    int64_t form[] = {which, layer->cell, layer->directions, layer->hidden, weights->shape.dims[2]};
-    WeightRequest request = {
-        .source = weights->data,
-        .recipe = weight_recipe(weight_recipe(0, kind, sizeof kind), form, sizeof form),
-        .bytes = recurrent_packed_bytes(layer, which),
-        .pack = pack,
-        .context = &(Packing){layer, which, weights->data},
-    };
-    const void *found = NULL;
-    TRY(weight_cache_get(call->weights, call->arena, &request, &found, call->err));
-    *packed = found;
-    return STATUS_OK;
-}
-
-static Status prepare_native(OpCall *call) {
-    Params *params = call->params;
-    set_layouts(call);
-    if (call->inputs[RECURRENT_X].dtype == DTYPE_F64) {
-        return op_set_scratch(call, RECURRENT_F64_ROWS * params->layer.hidden, sizeof(double));
-    }
-    TRY(pack_if_known(call, RECURRENT_W, &params->packed.w));
-    TRY(pack_if_known(call, RECURRENT_R, &params->packed.r));
-    call->kernel.impl = isa_name(cpu_isa());
-    return op_set_scratch(call, recurrent_scratch_count(&params->layer, &params->packed),
-                          sizeof(float));
-}
-
-static Status prepare_onednn(OpCall *call) {
-    const Recurrent *layer = &((const Params *)call->params)->layer;
-    Operands operands = operands_of(call);
-    if (!dnn_rnn_is_exact(layer, operands.inputs)) {
-        return op_decline(call, DECLINE_UNSUPPORTED);
-    }
-    if (recurrent_width(layer) * layer->hidden <= SMALL_LAYER_WEIGHTS && !call->prefer_onednn) {
-        return op_decline(call, DECLINE_NATIVE_FASTER);
-    }
-    set_layouts(call);
-    return op_use_dnn(call, dnn_rnn(&call->dnn, layer, operands.inputs, operands.outputs));
-}
-
-static Status run_recurrent(OpCall *call) {
-    const Params *params = call->params;
-    const Recurrent *layer = &params->layer;
-    Operands operands = operands_of(call);
-    for (int64_t row = 0; row < layer->batch; row++) {
-        int64_t length = recurrent_length(layer, operands.inputs, row);
-        if (length < 0 || length > layer->steps) {
-            return OP_INVALID(call, "sequence_lens holds %" PRId64 "; expected 0 to %" PRId64,
-                              length, layer->steps);
-        }
-    }
-    if (operands.inputs[RECURRENT_X].dtype == DTYPE_F64) {
-        recurrent_f64(layer, operands.inputs, operands.outputs, call->scratch);
-    } else {
-        recurrent_f32(layer, &params->packed, operands.inputs, operands.outputs, call->scratch);
     }
     return STATUS_OK;
 }
@@ -271,9 +152,9 @@ static Status run_recurrent(OpCall *call) {
         .flags = OP_ANY_LAYOUT | OP_HALF_AS_F32,                                                  \
         .attributes = "activation_alpha:fs activation_beta:fs activations:ss clip:f direction:s " \
                       "hidden_size:i layout:i output_sequence:i" more_attributes,                 \
-        .params_size = sizeof(Params), .variant = &(const CellKind){cell},                        \
-        .infer = infer_recurrent, .run = run_recurrent, .prepare_native = prepare_native,         \
-        .prepare_onednn = prepare_onednn                                                          \
+        .params_size = sizeof(RecurrentParams), .variant = &(const CellKind){cell},               \
+        .infer = infer_recurrent, .run = recurrent_run,                                           \
+        .prepare_native = recurrent_prepare_native, .prepare_onednn = recurrent_prepare_onednn    \
     }
 
 static const Op recurrent_ops[] = {

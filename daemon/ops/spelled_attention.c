@@ -30,6 +30,7 @@ static Status infer(OpCall *call) {
                                              .keys = keys,
                                              .depth = q[3],
                                              .value_depth = value_depth};
+    call->flops = op_product_flops(&SHAPE(q[0], q[1], q[2], keys), q[3] + value_depth);
     op_set_output(call, 0, DTYPE_F32, &SHAPE(q[0], q[1], q[2], value_depth));
     return STATUS_OK;
 }

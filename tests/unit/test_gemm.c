@@ -17,7 +17,6 @@
 #pragma GCC diagnostic ignored "-Wpsabi"
 extern const TileKernels tiles_wide;
 #define TILE_KERNELS tiles_wide
-#define TILE_TARGET
 #define TILE_NOT_UNROLLED
 #define LANES 16
 #define PANEL_VECTORS 4

@@ -2,41 +2,8 @@ import numpy as np
 import pytest
 
 from support.graphs import assert_close, make_model, node, onnxruntime_outputs, random
-from support.layers import kernel_of, op_model
-
-GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-CELLS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
-DIRECTIONS = ["forward", "reverse", "bidirectional"]
-ORDER = ["x", "w", "r", "b", "lengths", "h", "c", "p"]
-PREFER = {"prefer": list(GATES)}
-
-
-def operands(op, direction="forward", steps=5, batch=3, size=7, hidden=19):
-    count = 2 if direction == "bidirectional" else 1
-    shapes = {
-        "x": (steps, batch, size),
-        "w": (count, GATES[op] * hidden, size),
-        "r": (count, GATES[op] * hidden, hidden),
-        "b": (count, 2 * GATES[op] * hidden),
-        "h": (count, batch, hidden),
-    }
-    if op == "LSTM":
-        shapes |= {"c": (count, batch, hidden), "p": (count, 3 * hidden)}
-    scales = {"x": 1, "r": hidden**-0.5 / 2}
-    return {
-        name: random(*shape, seed=seed) * scales.get(name, 0.3)
-        for seed, (name, shape) in enumerate(shapes.items())
-    }
-
-
-def layer(op, values, known=("w", "r", "b", "p"), outputs=None, **attributes):
-    """The model, and the feeds: those of `values` that are not `known`."""
-    feeds = {name: value for name, value in values.items() if name not in known}
-    constants = {name: value for name, value in values.items() if name in known}
-    inputs = [name if name in values else "" for name in ORDER[: 8 if op == "LSTM" else 6]]
-    outputs = outputs or ["y", "y_h", "y_c"][: 3 if op == "LSTM" else 2]
-    attributes.setdefault("hidden_size", values["r"].shape[2])
-    return op_model(op, feeds, constants, inputs, outputs, **attributes), feeds
+from support.layers import kernel_of
+from support.recurrent import CELLS, DIRECTIONS, GATES, PREFER, layer, operands
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
@@ -49,14 +16,21 @@ def test_onednn_runs_every_cell_and_direction(both, op, options, direction):
         assert kernel_of(both, feeds) == "onednn"
 
 
+@pytest.mark.parametrize(("hidden", "kernel"), [(90, "native_faster"), (91, "onednn")])
+def test_portable_kernels_take_only_small_layers(portable, hidden, kernel):
+    model, feeds = layer("LSTM", operands("LSTM", hidden=hidden))
+    portable.check(model, feeds)
+    assert kernel_of(portable, feeds) == kernel
+
+
 @pytest.mark.parametrize(
-    ("op", "hidden", "kernel"),
-    [("LSTM", 90, "native_faster"), ("LSTM", 91, "onednn"), ("GRU", 200, "onednn")],
+    ("direction", "steps", "batch", "hidden"),
+    [("forward", 150, 1, 250), ("reverse", 31, 11, 131), ("bidirectional", 3, 150, 33)],
 )
-def test_small_layers_run_native_unless_onednn_is_preferred(both, op, hidden, kernel):
-    model, feeds = layer(op, operands(op, hidden=hidden))
-    both.check(model, feeds)
-    assert kernel_of(both, feeds) == kernel
+@pytest.mark.parametrize(("op", "options"), CELLS)
+def test_layers_of_many_tiles(each_isa, op, options, direction, steps, batch, hidden):
+    values = operands(op, direction, steps, batch, hidden=hidden)
+    each_isa.check(*layer(op, values, direction=direction, **options))
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
