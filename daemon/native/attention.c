@@ -1,229 +1,133 @@
+// Cuts each head's queries into blocks, and gives them to one of two kernels.
 #include "native/attention.h"
 
 #include "base/checked.h"
 #include "cpu/parallel.h"
-#include "native/fast_math.h"
-#include "native/gemm.h"
-#include "native/row_softmax.h"
+#include "native/attention_kernels.h"
+#include "native/attention_rows.h"
+#include "native/gemm_pack.h"
 
-// K and V are packed once a block, so blocks are as tall as the second-level cache allows.
-enum { BLOCK_FLOATS = 48 * 1024, ROW_UNIT = 12, MOST_ROWS = 144 };
+#include <string.h>
+
+// Beyond these, a block with a query in each lane outgrows the second-level cache.
+enum { MOST_KEYS_IN_LANES = 2048, MOST_DEPTH_IN_LANES = BLOCK_DEPTH };
+// So few stay in the nearest cache wherever they lie.
+enum { FEW_KEYS = 32 };
 
 typedef struct {
-    int64_t begin, end;
-} KeyRange;
+    Attention attention;
+    bool in_lanes;
+    int64_t share;  // queries in a block
+    int64_t blocks; // of a head
+    float *scratch;
+    int64_t floats_a_thread;
+} Blocks;
 
-typedef struct {
-    const Attention *attention;
-    float *scores; // indexed by key
-    KeyRange computed;
-    KeyRange seen;
-    const float *mask;
-    float *report;
-} Row;
-
-static int64_t block_rows(const Attention *attention) {
-    int64_t fitting = BLOCK_FLOATS / max_i64(attention->keys, 1) / ROW_UNIT * ROW_UNIT;
-    int64_t most = min_i64(max_i64(fitting, ROW_UNIT), MOST_ROWS);
-    int64_t queries = max_i64(attention->queries, 1);
-    return ceil_div(queries, ceil_div(queries, most));
+static bool sizes_suit_lanes(const Attention *in) {
+    return 2 * in->queries >= attention_kernels()->lanes && in->keys > 0 &&
+           in->keys <= MOST_KEYS_IN_LANES &&
+           max_i64(in->depth, in->value_depth) <= MOST_DEPTH_IN_LANES;
 }
 
-// Each row of scores starts on a cache line.
-static int64_t score_stride(const Attention *attention) {
-    enum { LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
-    return ceil_div(min_i64(attention->keys, INT64_MAX / 2), LINE_FLOATS) * LINE_FLOATS;
+static int64_t block_floats(const Attention *in) {
+    return attention_kernels()->widest * (in->depth + in->keys + in->value_depth);
+}
+
+// Enough for either kernel, in whole cache lines; INT64_MAX if that overflows.
+static int64_t floats_a_thread(const Attention *in) {
+    int64_t rows = min_i64(in->queries, attention_rows_most(in));
+    int64_t floats = 0;
+    if (!checked_mul(rows, attention_rows_stride(in), &floats)) {
+        return INT64_MAX;
+    }
+    if (!sizes_suit_lanes(in)) {
+        return floats;
+    }
+    int64_t in_lanes = block_floats(in) + in->keys * (in->depth + in->value_depth);
+    return max_i64(floats, (int64_t)(align_up((size_t)in_lanes * sizeof(float)) / sizeof(float)));
 }
 
 int64_t attention_scratch_floats(const Attention *attention) {
     int64_t floats = 0;
-    return checked_mul(parallel_width() * block_rows(attention), score_stride(attention), &floats)
-               ? floats
-               : INT64_MAX;
+    return checked_mul(parallel_width(), floats_a_thread(attention), &floats) ? floats : INT64_MAX;
 }
 
-// Neither end falls as the query rises.
-static KeyRange keys_seen(const Attention *attention, int64_t item, int64_t query) {
-    const KeyWindow *window = attention->window;
-    if (!window) {
-        return (KeyRange){0, attention->keys};
-    }
-    int64_t end = window->limit;
-    int64_t position = query + window->offset;
-    if (window->lengths) {
-        end = min_i64(end, window->lengths[item]);
-        position = query + window->lengths[item] - attention->queries;
-    }
-    if (window->after >= 0) {
-        end = min_i64(end, max_i64(position + window->after + 1, 0));
-    }
-    int64_t begin = window->before >= 0 ? max_i64(position - window->before, 0) : 0;
-    return (KeyRange){min_i64(begin, end), end};
-}
-
-INLINED void report(const Row *row, ScoreStage stage) {
-    if (row->report && row->attention->stage == stage) {
-        memcpy(row->report, row->scores, (size_t)row->attention->keys * sizeof(float));
-    }
-}
-
-INLINED void fill_unseen(const Row *row, KeyRange seen, float value) {
-    for (int64_t j = row->computed.begin; j < seen.begin; j++) {
-        row->scores[j] = value;
-    }
-    for (int64_t j = seen.end; j < row->computed.end; j++) {
-        row->scores[j] = value;
-    }
-}
-
-// Turns one query's products into its weights, a stage at a time.
-PER_ISA(weigh_row, Row) {
-    const Attention *attention = job->attention;
-    const KeyRange all = job->computed;
-    const KeyRange seen = job->seen;
-    const float scale = attention->scale;
-    const float cap = attention->softcap;
-    float *scores = job->scores;
-    for (int64_t j = all.begin; j < all.end; j++) {
-        scores[j] *= scale;
-    }
-    report(job, SCORES_SCALED);
-    for (int64_t j = all.begin; cap > 0 && j < all.end; j++) {
-        scores[j] = cap * fast_tanh(scores[j] / cap);
-    }
-    report(job, SCORES_CAPPED);
-    if (job->mask) {
-        const int64_t step = attention->mask.strides[HEADS_COLUMN];
-        const bool hides_nan = attention->zeroes_blind_rows;
-        for (int64_t j = seen.begin; j < seen.end; j++) {
-            float bias = job->mask[j * step];
-            scores[j] = (hides_nan & (bias == -INFINITY)) ? bias : scores[j] + bias;
+// Makes `heads` a copy of one head without the gaps between its rows. With gaps, which are usually
+// other heads, the rows fall in few of the cache's sets and evict each other.
+static void close_gaps(Heads *heads, int64_t rows, int64_t columns, float *copy) {
+    if (heads->strides[HEADS_COLUMN] == 1 && heads->strides[HEADS_ROW] > columns) {
+        for (int64_t row = 0; row < rows; row++) {
+            memcpy(copy + row * columns, heads_row(heads, 0, 0, row),
+                   (size_t)columns * sizeof *copy);
         }
-    }
-    fill_unseen(job, seen, -INFINITY);
-    report(job, SCORES_MASKED);
-    row_softmax(&(ScoreRows){.scores = scores + seen.begin,
-                             .rows = 1,
-                             .columns = seen.end - seen.begin,
-                             .scale = 1,
-                             .zeroes_blind_rows = attention->zeroes_blind_rows});
-    fill_unseen(job, seen, 0);
-    report(job, SCORES_NORMALISED);
-}
-
-static float *row_at(const Heads *heads, int64_t item, int64_t head, int64_t row) {
-    return heads->data + item * heads->strides[HEADS_BATCH] + head * heads->strides[HEADS_HEAD] +
-           row * heads->strides[HEADS_ROW];
-}
-
-static Matrix rows_from(const Heads *heads, int64_t item, int64_t head, int64_t row) {
-    return matrix_strided(row_at(heads, item, head, row), heads->strides[HEADS_ROW],
-                          heads->strides[HEADS_COLUMN]);
-}
-
-// Some queries of one head, and the keys that any of them sees.
-typedef struct {
-    const Attention *attention;
-    int64_t item, head;
-    int64_t first, rows;
-    KeyRange keys;
-    float *scores;
-    int64_t stride;
-} Block;
-
-static Row row_of(const Block *block, int64_t row) {
-    const Attention *in = block->attention;
-    int64_t query = block->first + row;
-    int64_t place = (block->item * in->heads + block->head) * in->queries + query;
-    return (Row){
-        .attention = in,
-        .scores = block->scores + row * block->stride,
-        .computed = block->keys,
-        .seen = keys_seen(in, block->item, query),
-        .mask = in->mask.data ? row_at(&in->mask, block->item, block->head, query) : NULL,
-        .report = in->scores ? in->scores + place * in->keys : NULL,
-    };
-}
-
-// Usually no stage is needed apart, and without a window all the rows are alike.
-static void weigh_block(const Block *block) {
-    const Attention *in = block->attention;
-    bool in_stages =
-        in->scores || in->softcap > 0 || (in->mask.data && in->mask.strides[HEADS_COLUMN] != 1);
-    int64_t together = in_stages || in->window ? 1 : block->rows;
-    for (int64_t i = 0; i < block->rows; i += together) {
-        Row row = row_of(block, i);
-        if (in_stages) {
-            weigh_row(&row);
-            continue;
-        }
-        row_softmax(&(ScoreRows){.scores = row.scores + row.seen.begin,
-                                 .rows = together,
-                                 .columns = row.seen.end - row.seen.begin,
-                                 .stride = block->stride,
-                                 .scale = in->scale,
-                                 .mask = row.mask ? row.mask + row.seen.begin : NULL,
-                                 .mask_stride = in->mask.strides[HEADS_ROW],
-                                 .zeroes_blind_rows = in->zeroes_blind_rows});
-        fill_unseen(&row, row.seen, 0);
+        heads->data = copy;
+        heads->strides[HEADS_ROW] = columns;
     }
 }
 
-// `index` counts heads over the whole batch.
-static void attend(const Attention *in, int64_t index, int64_t first, int64_t rows, float *scores) {
-    int64_t item = index / in->heads;
-    int64_t head = index % in->heads;
-    int64_t kv_head = head / (in->heads / in->kv_heads);
-    int64_t stride = score_stride(in);
-    KeyRange keys = {0, in->keys};
-    if (!in->scores) {
-        keys.begin = keys_seen(in, item, first).begin;
-        keys.end = keys_seen(in, item, first + rows - 1).end;
+static void attend_in_lanes(const Attention *whole, int64_t item, int64_t head, Extent queries,
+                            int64_t share, float *scratch) {
+    Attention in = *whole;
+    int64_t kv_head = head / (in.heads / in.kv_heads);
+    in.k.data = heads_row(&in.k, item, kv_head, 0);
+    in.v.data = heads_row(&in.v, item, kv_head, 0);
+    if (in.keys > FEW_KEYS && queries.count > share) {
+        float *copies = scratch + block_floats(&in);
+        close_gaps(&in.k, in.keys, in.depth, copies);
+        close_gaps(&in.v, in.keys, in.value_depth, copies + in.keys * in.depth);
     }
-    gemm_f32(&(Gemm){.m = rows,
-                     .n = keys.end - keys.begin,
-                     .k = in->depth,
-                     .a = rows_from(&in->q, item, head, first),
-                     .b = matrix_strided(row_at(&in->k, item, kv_head, keys.begin),
-                                         in->k.strides[HEADS_COLUMN], in->k.strides[HEADS_ROW]),
-                     .c = scores + keys.begin,
-                     .c_stride = stride});
-    weigh_block(&(Block){in, item, head, first, rows, keys, scores, stride});
-    gemm_f32(&(Gemm){.m = rows,
-                     .n = in->value_depth,
-                     .k = keys.end - keys.begin,
-                     .a = matrix_strided(scores + keys.begin, stride, 1),
-                     .b = rows_from(&in->v, item, kv_head, keys.begin),
-                     .c = row_at(&in->y, item, head, first),
-                     .c_stride = in->y.strides[HEADS_ROW]});
+    for (int64_t done = 0; done < queries.count; done += share) {
+        int64_t first = queries.first + done;
+        attention_kernels()->attend(&(QueryBlock){
+            .attention = &in,
+            .queries = min_i64(share, queries.count - done),
+            .q = heads_row(&in.q, item, head, first),
+            .k = in.k.data,
+            .v = in.v.data,
+            .mask = in.mask.data ? heads_row(&in.mask, item, head, first) : NULL,
+            .y = heads_row(&in.y, item, head, first),
+            .scratch = scratch,
+        });
+    }
 }
-
-typedef struct {
-    const Attention *attention;
-    int64_t rows;   // of a block
-    int64_t blocks; // of a head
-    float *scratch;
-} Blocks;
 
 static void attend_blocks(void *context, int64_t begin, int64_t end, int thread) {
     const Blocks *job = context;
-    const Attention *attention = job->attention;
-    for (int64_t block = begin; block < end; block++) {
-        int64_t first = block % job->blocks * job->rows;
-        attend(attention, block / job->blocks, first,
-               min_i64(job->rows, attention->queries - first),
-               job->scratch + thread * job->rows * score_stride(attention));
+    const Attention *in = &job->attention;
+    float *scratch = job->scratch + thread * job->floats_a_thread;
+    for (int64_t block = begin, count = 0; block < end; block += count) {
+        int64_t head = block / job->blocks;
+        int64_t place = block % job->blocks;
+        count = job->in_lanes ? min_i64(end - block, job->blocks - place) : 1;
+        Extent queries = {place * job->share, 0};
+        queries.count = min_i64(count * job->share, in->queries - queries.first);
+        if (job->in_lanes) {
+            attend_in_lanes(in, head / in->heads, head % in->heads, queries, job->share, scratch);
+        } else {
+            attention_by_rows(in, head / in->heads, head % in->heads, queries.first, queries.count,
+                              scratch);
+        }
     }
+}
+
+static bool hides_keys(const KeyWindow *window, int64_t keys) {
+    return window &&
+           (window->before >= 0 || window->after >= 0 || window->limit < keys || window->lengths);
 }
 
 void attention_f32(const Attention *attention, float *scratch) {
     if (attention->value_depth == 0 && (!attention->scores || attention->keys == 0)) {
         return;
     }
-    Blocks job = {.attention = attention, .rows = block_rows(attention)};
-    job.blocks = ceil_div(attention->queries, job.rows);
+    const AttentionKernels *kernels = attention_kernels();
+    Blocks job = {*attention, .floats_a_thread = floats_a_thread(attention)};
+    const Attention *in = &job.attention;
+    job.attention.window = hides_keys(in->window, in->keys) ? in->window : NULL;
+    job.in_lanes = sizes_suit_lanes(in) && !in->window && !in->scores && !(in->softcap > 0);
+    int64_t unit = job.in_lanes ? kernels->lanes : 1;
+    job.blocks = ceil_div(in->queries, job.in_lanes ? kernels->widest : attention_rows_most(in));
+    job.share = ceil_div(ceil_div(in->queries, unit), max_i64(job.blocks, 1)) * unit;
     job.scratch = scratch;
-    int64_t cost = job.rows * attention->keys * min_i64(attention->depth + 1, 16);
-    parallel_for(attention->batch * attention->heads * job.blocks, parallel_grain(cost),
-                 attend_blocks, &job);
+    int64_t cost = job.share * in->keys * min_i64(in->depth + 1, 16);
+    parallel_for(in->batch * in->heads * job.blocks, parallel_grain(cost), attend_blocks, &job);
 }

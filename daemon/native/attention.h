@@ -51,6 +51,7 @@ typedef struct {
 // How many floats of scratch the team needs. It reads only the sizes.
 int64_t attention_scratch_floats(const Attention *attention);
 
+// `scratch` is 64-byte aligned.
 void attention_f32(const Attention *attention, float *scratch);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
+#include "native/interleave.h"
 
 #include <string.h>
 
@@ -127,6 +128,14 @@ TARGET_AVX2 static void transpose_tiles(Block block) {
 #endif
 
 static void copy_block(const Copy *copy, Block block) {
+    int64_t size = copy->element_size;
+    if (interleave_takes(block.columns.size, size) && block.rows.size >= SHORT_RUN &&
+        block.rows.from == size && block.columns.to == size &&
+        block.rows.to == block.columns.size * size) {
+        interleave(&(Interleaving){block.source, block.columns.from, block.columns.size,
+                                   block.rows.size, size, block.target});
+        return;
+    }
 #if defined(__x86_64__)
     if (copy->tiled && block.rows.size >= TILE && block.columns.size >= TILE) {
         transpose_tiles(block);

@@ -1,4 +1,4 @@
-// How the matrix product reads its operands. For gemm.c alone.
+// How the matrix product reads its operands. For gemm.c and attention.
 #ifndef OPGATE_NATIVE_GEMM_PACK_H
 #define OPGATE_NATIVE_GEMM_PACK_H
 

@@ -36,6 +36,8 @@ typedef uint32_t BitVector __attribute__((vector_size(sizeof(Vector))));
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
+#define WHOLLY_UNROLLED _Pragma("GCC unroll 16") // over lanes
+
 #define SPLAT(value) ((value) - (Vector){0})
 #define SELECT(mask, a, b) ((Vector)(((mask) & (IntVector)(a)) | (~(mask) & (IntVector)(b))))
 
@@ -124,13 +126,13 @@ ALWAYS_INLINED Vector load_lanes(const float *source, int count) {
 
 // Element (i, j) changes places with (j, i). Each pass interleaves the two halves of the rows.
 ALWAYS_INLINED void transpose_square(Vector rows[LANES]) {
-    _Pragma("GCC unroll 4") for (int pass = 1; pass < LANES; pass *= 2) {
+    WHOLLY_UNROLLED for (int pass = 1; pass < LANES; pass *= 2) {
         Vector mixed[LANES];
-        _Pragma("GCC unroll 8") for (int i = 0; i < LANES / 2; i++) {
+        WHOLLY_UNROLLED for (int i = 0; i < LANES / 2; i++) {
             mixed[2 * i] = INTERLEAVE(rows[i], rows[i + LANES / 2], 0);
             mixed[2 * i + 1] = INTERLEAVE(rows[i], rows[i + LANES / 2], LANES / 2);
         }
-        _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++) {
+        WHOLLY_UNROLLED for (int i = 0; i < LANES; i++) {
             rows[i] = mixed[i];
         }
     }

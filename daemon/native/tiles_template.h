@@ -216,12 +216,12 @@ SIMD_TARGET static void copy_rows(const PanelCopy *copy) {
 
 ALWAYS_INLINED void copy_square(PanelCopy job, int64_t k, int depth, int64_t j, int columns) {
     Vector square[LANES];
-    _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++) {
+    WHOLLY_UNROLLED for (int i = 0; i < LANES; i++) {
         square[i] =
             i < columns ? load_lanes(job.source + job.offsets[j + i] + k, depth) : (Vector){0};
     }
     transpose_square(square);
-    _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++) {
+    WHOLLY_UNROLLED for (int i = 0; i < LANES; i++) {
         if (i < depth) {
             STORE_LANES(job.panel + (k + i) * job.stride + j, LANES, square[i]);
         }

@@ -83,6 +83,26 @@ static void copies_match_an_element_by_element_loop(void **state) {
     }
 }
 
+static void planes_become_pixels(void **state) {
+    (void)state;
+    enum { PIXELS = 2500, MOST_BYTES = 5 * PIXELS * 8 };
+    static uint8_t source[MOST_BYTES];
+    static uint8_t target[MOST_BYTES];
+    for (size_t i = 0; i < MOST_BYTES; i++) {
+        source[i] = (uint8_t)below(256);
+    }
+    for (int64_t size = 1; size <= 8; size *= 2) {
+        for (int64_t planes = 2; planes <= 5; planes++) {
+            copy_strided(&SHAPE(planes, PIXELS), (size_t)size, source,
+                         (int64_t[MAX_RANK]){PIXELS, 1}, target, (int64_t[MAX_RANK]){1, planes});
+            for (int64_t i = 0; i < planes * PIXELS; i++) {
+                assert_memory_equal(target + i * size,
+                                    source + (i % planes * PIXELS + i / planes) * size, size);
+            }
+        }
+    }
+}
+
 static void an_empty_copy_touches_nothing(void **state) {
     (void)state;
     int64_t strides[MAX_RANK] = {1, 1};
@@ -94,6 +114,7 @@ static void an_empty_copy_touches_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_match_an_element_by_element_loop),
+        cmocka_unit_test(planes_become_pixels),
         cmocka_unit_test(an_empty_copy_touches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.graphs import random
+from support.graphs import assert_close, random
 from support.single_op import SingleOp, ints
 
 Q, K, V = random(2, 4, 301, 9), random(2, 2, 333, 9), random(2, 2, 333, 21)
@@ -22,14 +22,47 @@ Q, K, V = random(2, 4, 301, 9), random(2, 2, 333, 9), random(2, 2, 333, 21)
         ([], {"outputs": 4, "is_causal": 1, "qk_matmul_output_mode": 3}),
     ],
 )
-def test_several_blocks_of_queries(both, extra, attributes):
-    SingleOp("Attention", Q, K, V, *extra, opset=25, **attributes).matches_reference(both, 1e-5)
+def test_several_blocks_of_queries(each_isa, extra, attributes):
+    op = SingleOp("Attention", Q, K, V, *extra, opset=25, **attributes)
+    op.matches_reference(each_isa, 1e-5)
 
 
-def test_packed_heads_match_onnxruntime(both):
+def attended(q, k, v, mask):
+    scores = np.float64(q) @ np.float64(k).swapaxes(2, 3) / q.shape[3] ** 0.5 + mask
+    weights = np.exp(scores - scores.max(3, keepdims=True))
+    return np.float32(weights / weights.sum(3, keepdims=True) @ v)
+
+
+def test_every_edge_of_a_block(each_isa):
+    def operands(queries, keys, depth, value_depth, mask_rows, mask_columns):
+        shapes = [(queries, depth), (keys, depth), (keys, value_depth), (mask_rows, mask_columns)]
+        return [random(1, 2, *shape, seed=i) * 2 for i, shape in enumerate(shapes)]
+
+    each_isa.load(SingleOp("Attention", *operands(2, 2, 2, 2, 2, 2), opset=25).model)
+    sizes = [(n, 1 + n * 7 % 41, 1 + n % 19, 1 + n * 5 % 37) for n in range(1, 82)]
+    for queries, keys, *depths in [*sizes, (20, 400, 384, 8), (20, 9, 385, 8), (9, 2049, 4, 4)]:
+        for mask in ((1, keys), (queries, keys)):
+            inputs = operands(queries, keys, *depths, *mask)
+            outputs = each_isa.daemon.infer("native", {f"x{i}": x for i, x in enumerate(inputs)})
+            assert_close(outputs, {"y0": attended(*inputs)}, 2e-5)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_a_mask_hides_nan_and_a_blind_query_gives_zeros(each_isa, queries):
+    q, k, v = random(3, 1, queries, 8), random(3, 1, 21, 8), random(3, 1, 21, 5)
+    mask = np.zeros((3, 1, queries, 21), np.float32)
+    mask[0, ..., 17] = -np.inf
+    expected = attended(q, k, v, mask)
+    k[:, :, 17, 0] = np.nan
+    mask[1], expected[1], expected[2] = -np.inf, 0, np.nan
+    for given in (mask, mask[:, :, :1]):
+        SingleOp("Attention", q, k, v, given, opset=25).gives(each_isa, expected, tolerance=1e-5)
+
+
+def test_packed_heads_match_onnxruntime(each_isa):
     inputs = random(2, 150, 48), random(2, 170, 16), random(2, 170, 10)
     op = SingleOp("Attention", *inputs, opset=23, q_num_heads=6, kv_num_heads=2)
-    op.gives(both, tolerance=1e-5)
+    op.gives(each_isa, tolerance=1e-5)
 
 
 def test_no_keys_give_zeros(both):

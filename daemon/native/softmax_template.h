@@ -1,7 +1,6 @@
-// The body of row_softmax. A source file includes it once, after choosing an instruction set (see
-// simd.h) and defining ROW_SOFTMAX as the function's name.
+// The softmax under attention_template.h: its parts, and its form for whole rows.
 #include "base/checked.h"
-#include "native/row_softmax.h"
+#include "native/attention_kernels.h"
 #include "native/simd.h"
 
 #include <math.h>
@@ -50,8 +49,7 @@ ALWAYS_INLINED Vector decay(Vector x) {
     return sum * (Vector)((IntVector)((BitVector)shifted << 23) & (bounded > lowest));
 }
 
-ALWAYS_INLINED Vector masked(Vector score, const float *mask, int count, bool hides_nan) {
-    Vector bias = load_lanes(mask, count);
+ALWAYS_INLINED Vector masked(Vector score, Vector bias, bool hides_nan) {
     Vector sum = score + bias;
     return hides_nan ? SELECT(bias == -INFINITY, bias, sum) : sum;
 }
@@ -61,7 +59,7 @@ ALWAYS_INLINED float adjust_row(ScoreRows job, float *row, const float *mask) {
     Vector peaks = SPLAT(-INFINITY);
     FOR_VECTORS(job.columns, {
         Vector score = load_lanes(row + at, count) * job.scale;
-        score = mask ? masked(score, mask + at, count, job.zeroes_blind_rows) : score;
+        score = mask ? masked(score, load_lanes(mask + at, count), job.zeroes_blind_rows) : score;
         STORE_LANES(row + at, count, score);
         score = pad_lanes(score, count, -INFINITY);
         peaks = VECTOR_MAX(score, peaks);
@@ -82,7 +80,7 @@ ALWAYS_INLINED float weigh_row(int64_t columns, float *row, float peak) {
     return sum == 0 ? 0 : 1 / sum;
 }
 
-SIMD_TARGET void ROW_SOFTMAX(const ScoreRows *rows) {
+SIMD_TARGET static void softmax_rows(const ScoreRows *rows) {
     const ScoreRows job = *rows;
     for (int64_t first = 0; first < job.rows; first += ROWS_TOGETHER) {
         const int64_t together = min_i64(ROWS_TOGETHER, job.rows - first);
