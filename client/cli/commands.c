@@ -1,96 +1,21 @@
+// The operator commands that make one call and show its report.
 #include "cli/commands.h"
 
+#include "cli/profile.h"
 #include "cli/reports.h"
+#include "cli/request.h"
 #include "cli/server.h"
-#include "cli/summary.h"
 
-#include <errno.h>
 #include <string.h>
 
-// Returns from the calling command unless `step` is done.
-#define STEP(step)                     \
-    do {                               \
-        ExitCode step_code_ = (step);  \
-        if (step_code_ != EXIT_DONE) { \
-            return step_code_;         \
-        }                              \
-    } while (0)
+enum { DEFAULT_TOP = 15 };
 
-static ExitCode exit_unless_ok(Status status, const Error *err, ExitCode code) {
-    if (status == STATUS_OK) {
-        return EXIT_DONE;
-    }
-    complain("%s", err->message);
-    return code;
-}
-
-static Status add_input(Arena *arena, const InputFile *input, OpgateRequest *request, Error *err) {
-    FILE *file = fopen(input->path, "rb");
-    if (!file) {
-        return FAIL(err, STATUS_NOT_FOUND, "cannot read %s: %s", input->path, strerror(errno));
-    }
-    Array array;
-    Status status = npy_read(file, arena, &array, err);
-    fclose(file);
-    if (status != STATUS_OK) {
-        return error_context(err, status, "cannot read %s", input->path);
-    }
-    opgate_request_add_input(request, input->name, dtype_protocol_name(array.dtype),
-                             array.shape.dims, (size_t)array.shape.rank, array.data,
-                             array_bytes(&array));
-    return STATUS_OK;
-}
-
-static void free_request(void *request) {
-    opgate_request_free(request);
-}
-
-// The request lives in the options' arena.
-static ExitCode build_request(const Options *options, OpgateRequest **result) {
-    OpgateRequest *request = *result = or_exit(opgate_request_new(options->model));
-    defer_or_exit(options->arena, free_request, request);
-    if (options->model_version) {
-        opgate_request_set_version(request, options->model_version);
-    }
-    if (options->id) {
-        opgate_request_set_id(request, options->id);
-    }
-    for (size_t i = 0; i < options->output_count; i++) {
-        opgate_request_add_output(request, options->outputs[i]);
-    }
-    Error err;
-    Status status = STATUS_OK;
-    for (size_t i = 0; status == STATUS_OK && i < options->input_count; i++) {
-        status = add_input(options->arena, &options->inputs[i], request, &err);
-    }
-    return exit_unless_ok(status, &err, EXIT_USAGE);
-}
-
-ExitCode run_infer(const Options *options) {
-    const char *folder = options->output_dir ? options->output_dir : ".";
-    Server server = {.options = options};
-    OpgateRequest *request;
-    Error err;
-    STEP(build_request(options, &request));
-    STEP(server_connect(&server));
-    OpgateReply *reply;
-    OpgateStatus status = opgate_infer(server.client, request, &reply);
-    if (status != OPGATE_OK) {
-        server_explain_failure(&server, status, NULL);
-        return EXIT_FAILED;
-    }
-    Output *outputs;
-    Status saved = outputs_save(options->arena, reply, folder, &outputs, &err);
-    if (saved == STATUS_OK && options->given & OPTION_JSON) {
-        print_summary_json(options->arena, reply, outputs, options->top);
-    } else if (saved == STATUS_OK) {
-        print_summary(options->arena, reply, outputs, options->top);
-    }
-    opgate_reply_free(reply);
-    return exit_unless_ok(saved, &err, EXIT_FAILED);
-}
-
-typedef void PrintReport(Arena *arena, const cJSON *report);
+// How to show one kind of report.
+typedef struct {
+    void (*print)(Arena *arena, const cJSON *report);
+    bool (*found_fault)(const cJSON *report); // optional; if so, the command exits 1
+    void (*print_top)(Arena *arena, const cJSON *report, size_t top); // in place of `print`
+} View;
 
 // Line breaks in valid JSON lie between its tokens, where an escape would not be valid.
 static void print_on_one_line(Arena *arena, const char *json) {
@@ -102,8 +27,7 @@ static void print_on_one_line(Arena *arena, const char *json) {
 }
 
 // Ends an operator call: prints its failure or its report, which it frees.
-static ExitCode show(const Server *server, OpgateStatus status, OpgateReport *report,
-                     PrintReport *print) {
+static ExitCode show(const Server *server, OpgateStatus status, OpgateReport *report, View view) {
     if (status != OPGATE_OK) {
         server_explain_failure(server, status, NULL);
         return EXIT_FAILED;
@@ -114,31 +38,33 @@ static ExitCode show(const Server *server, OpgateStatus status, OpgateReport *re
         complain("the server's report is not a JSON object");
     } else if (server->options->given & OPTION_JSON) {
         print_on_one_line(server->options->arena, opgate_report_json(report));
+    } else if (view.print_top) {
+        size_t top = server->options->top;
+        view.print_top(server->options->arena, parsed, top ? top : DEFAULT_TOP);
     } else {
-        print(server->options->arena, parsed);
+        view.print(server->options->arena, parsed);
     }
-    failed = failed || (print == print_reload && complain_of_failed_models(parsed));
+    failed = failed || (view.found_fault && view.found_fault(parsed));
     cJSON_Delete(parsed);
     opgate_report_free(report);
     return failed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static ExitCode run_query(const Options *options,
-                          OpgateStatus (*query)(OpgateClient *, OpgateReport **),
-                          PrintReport *print) {
+                          OpgateStatus (*query)(OpgateClient *, OpgateReport **), View view) {
     Server server = {.options = options, .admin = true};
     STEP(server_connect(&server));
     OpgateReport *report;
     OpgateStatus status = query(server.client, &report);
-    return show(&server, status, report, print);
+    return show(&server, status, report, view);
 }
 
 ExitCode run_status(const Options *options) {
-    return run_query(options, opgate_admin_status, print_status);
+    return run_query(options, opgate_admin_status, (View){.print = print_status});
 }
 
 ExitCode run_models(const Options *options) {
-    return run_query(options, opgate_admin_models, print_models);
+    return run_query(options, opgate_admin_models, (View){.print = print_models});
 }
 
 ExitCode run_reload(const Options *options) {
@@ -157,7 +83,8 @@ ExitCode run_reload(const Options *options) {
         server_explain_failure(&server, status, "it may yet finish: see 'opgate status'");
         return EXIT_FAILED;
     }
-    return show(&server, status, report, print_reload);
+    return show(&server, status, report,
+                (View){.print = print_reload, .found_fault = complain_of_failed_models});
 }
 
 ExitCode run_explain(const Options *options) {
@@ -167,5 +94,17 @@ ExitCode run_explain(const Options *options) {
     STEP(server_connect(&server));
     OpgateReport *report;
     OpgateStatus status = opgate_admin_explain(server.client, request, &report);
-    return show(&server, status, report, print_explain);
+    return show(&server, status, report, (View){.print = print_explain});
+}
+
+ExitCode run_profile(const Options *options) {
+    Server server = {.options = options, .admin = true};
+    STEP(server_connect(&server));
+    bool compare = options->given & OPTION_COMPARE;
+    OpgateReport *report;
+    OpgateStatus status =
+        opgate_admin_profile(server.client, options->model, options->model_version,
+                             compare ? OPGATE_PROFILE_COMPARE : 0, &report);
+    return show(&server, status, report,
+                (View){.print_top = compare ? print_profile_comparison : print_profile});
 }

@@ -9,5 +9,7 @@ ExitCode run_models(const Options *options);
 ExitCode run_infer(const Options *options);
 ExitCode run_reload(const Options *options);
 ExitCode run_explain(const Options *options);
+ExitCode run_profile(const Options *options);
+ExitCode run_trace(const Options *options);
 
 #endif

@@ -48,3 +48,11 @@ void complain(const char *format, ...) {
     print_line(stderr, "opgate: ", format, args);
     va_end(args);
 }
+
+ExitCode exit_unless_ok(Status status, const Error *err, ExitCode code) {
+    if (status == STATUS_OK) {
+        return EXIT_DONE;
+    }
+    complain("%s", err->message);
+    return code;
+}

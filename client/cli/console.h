@@ -8,6 +8,18 @@
 
 typedef enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 } ExitCode;
 
+// Returns from the calling command unless `step` is done.
+#define STEP(step)                     \
+    do {                               \
+        ExitCode step_code_ = (step);  \
+        if (step_code_ != EXIT_DONE) { \
+            return step_code_;         \
+        }                              \
+    } while (0)
+
+// Prints a failure's message, and gives `code` for it.
+ExitCode exit_unless_ok(Status status, const Error *err, ExitCode code);
+
 // One line on standard output.
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 void say_blank_line(void);

@@ -1,5 +1,6 @@
 // opgate: the command-line client.
 #include "cli/commands.h"
+#include "cli/help.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,18 +11,23 @@ enum { COMMON_OPTIONS = OPTION_SERVER | OPTION_JSON | OPTION_TIMEOUT };
 typedef struct {
     const char *name;
     ExitCode (*run)(const Options *options);
-    bool takes_model;
+    int least_arguments; // a model, then a node
+    int most_arguments;
     unsigned options;
 } Command;
 
 static const Command commands[] = {
-    {"status", run_status, false, 0},
-    {"models", run_models, false, 0},
-    {"infer", run_infer, true,
+    {"status", run_status, 0, 0, 0},
+    {"models", run_models, 0, 0, 0},
+    {"infer", run_infer, 1, 1,
      OPTION_INPUT | OPTION_OUTPUT | OPTION_OUTPUT_DIR | OPTION_TOP | OPTION_ID |
-         OPTION_MODEL_VERSION},
-    {"reload", run_reload, false, OPTION_OPS_ONLY | OPTION_DRY_RUN},
-    {"explain", run_explain, true, OPTION_INPUT | OPTION_MODEL_VERSION},
+         OPTION_MODEL_VERSION | OPTION_TRACE},
+    {"reload", run_reload, 0, 0, OPTION_OPS_ONLY | OPTION_DRY_RUN},
+    {"explain", run_explain, 1, 1, OPTION_INPUT | OPTION_MODEL_VERSION},
+    {"profile", run_profile, 1, 1, OPTION_COMPARE | OPTION_TOP | OPTION_MODEL_VERSION},
+    {"trace", run_trace, 0, 1,
+     OPTION_MODEL | OPTION_OP | OPTION_BACKEND | OPTION_ID | OPTION_RECENT | OPTION_FOLLOW |
+         OPTION_COUNT | OPTION_DURATION | OPTION_NODES | OPTION_PERFETTO},
 };
 
 static const Command *check_usage(const Command *command, const Options *options, Error *err) {
@@ -29,18 +35,21 @@ static const Command *check_usage(const Command *command, const Options *options
     if (foreign) {
         return FAIL(err, NULL, "%s does not take --%s", command->name, option_name(foreign));
     }
-    if (command->takes_model && !options->model) {
+    if (command->least_arguments && !options->model) {
         return FAIL(err, NULL, "%s needs a model's name", command->name);
     }
-    if (!command->takes_model && options->model) {
+    if (!command->most_arguments && options->model) {
         return FAIL(err, NULL, "%s takes no argument, but got '%s'", command->name, options->model);
+    }
+    if (command->most_arguments < 2 && options->node) {
+        return FAIL(err, NULL, "'%s' is one argument too many", options->node);
     }
     return command;
 }
 
 static const Command *find_command(const Options *options, Error *err) {
     if (!options->command) {
-        return FAIL(err, NULL, "give a command: status, models, infer, reload or explain");
+        return FAIL(err, NULL, "give a command, such as status, models or infer");
     }
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].name, options->command) == 0) {
@@ -55,7 +64,7 @@ static ExitCode run(int argc, char **argv, Arena *arena) {
     Error err;
     if (options_parse(argc, argv, &options, &err) == STATUS_OK) {
         if (options.given & OPTION_HELP || (options.command && !strcmp(options.command, "help"))) {
-            fputs(options_help, stdout);
+            fputs(HELP, stdout);
             return EXIT_DONE;
         }
         const Command *command = find_command(&options, &err);

@@ -11,20 +11,32 @@ typedef struct {
     const char *path;
 } InputFile;
 
-// Each option's bit, above the characters that getopt returns.
+// Each option's bit.
 typedef enum {
-    OPTION_SERVER = 1 << 8,
-    OPTION_JSON = 1 << 9,
-    OPTION_TIMEOUT = 1 << 10,
-    OPTION_INPUT = 1 << 11,
-    OPTION_OUTPUT = 1 << 12,
-    OPTION_OUTPUT_DIR = 1 << 13,
-    OPTION_TOP = 1 << 14,
-    OPTION_ID = 1 << 15,
-    OPTION_MODEL_VERSION = 1 << 16,
-    OPTION_OPS_ONLY = 1 << 17,
-    OPTION_DRY_RUN = 1 << 18,
-    OPTION_HELP = 1 << 19,
+    OPTION_SERVER = 1 << 0,
+    OPTION_JSON = 1 << 1,
+    OPTION_TIMEOUT = 1 << 2,
+    OPTION_INPUT = 1 << 3,
+    OPTION_OUTPUT = 1 << 4,
+    OPTION_OUTPUT_DIR = 1 << 5,
+    OPTION_TOP = 1 << 6,
+    OPTION_ID = 1 << 7,
+    OPTION_MODEL_VERSION = 1 << 8,
+    OPTION_OPS_ONLY = 1 << 9,
+    OPTION_DRY_RUN = 1 << 10,
+    OPTION_HELP = 1 << 11,
+    OPTION_THREADS = 1 << 12,
+    OPTION_COMPARE = 1 << 13,
+    OPTION_MODEL = 1 << 14,
+    OPTION_OP = 1 << 15,
+    OPTION_BACKEND = 1 << 16,
+    OPTION_RECENT = 1 << 17,
+    OPTION_COUNT = 1 << 18,
+    OPTION_DURATION = 1 << 19,
+    OPTION_PERFETTO = 1 << 20,
+    OPTION_NODES = 1 << 21,
+    OPTION_FOLLOW = 1 << 22,
+    OPTION_TRACE = 1 << 23,
 } Option;
 
 // Strings are NULL where not given, and point into argv or the arena.
@@ -33,6 +45,7 @@ typedef struct {
     unsigned given;
     const char *command;
     const char *model;
+    const char *node; // the argument after the model
     const char *server;
     uint64_t timeout_ms;
     InputFile *inputs;
@@ -43,6 +56,13 @@ typedef struct {
     size_t top;
     const char *id;
     const char *model_version;
+    size_t threads;
+    const char *op;
+    const char *backend;
+    size_t recent;
+    size_t count;
+    uint64_t duration_ms;
+    const char *perfetto;
 } Options;
 
 // `options` starts zeroed but for its arena.
@@ -50,7 +70,5 @@ MUST_USE Status options_parse(int argc, char **argv, Options *options, Error *er
 
 // The name of the first of these options, without its dashes.
 const char *option_name(unsigned options);
-
-extern const char options_help[];
 
 #endif

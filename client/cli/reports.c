@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/json.h"
+#include "cli/record.h"
 #include "cli/table.h"
 
 #include <string.h>
@@ -188,10 +189,9 @@ void print_explain(Arena *arena, const cJSON *report) {
     Table table = {.arena = arena};
     TABLE_ADD(&table, "NODE", "OP", "BACKEND", "KERNEL", "TYPE", "REASON", "TYPE REASON");
     EACH (node, report, "nodes") {
-        const char *host = string(node, "fused_into");
         TABLE_ADD(&table, string(node, "name"), string(node, "op"), string(node, "backend"),
-                  *host ? FORMAT(arena, "fused into %s", host) : string(node, "impl"),
-                  string(node, "dtype"), string(node, "reason"), string(node, "dtype_reason"));
+                  node_kernel_text(arena, node), string(node, "dtype"), string(node, "reason"),
+                  string(node, "dtype_reason"));
     }
     table_print(&table);
 }

@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include "cli/console.h"
+#include "cli/record.h"
 #include "cli/table.h"
 #include "tensor/half.h"
 
@@ -157,6 +158,12 @@ void print_summary(Arena *arena, const OpgateReply *reply, const Output *outputs
     for (const Output *output = outputs; top && output < end; output++) {
         print_top(arena, output, top);
     }
+    cJSON *trace = cJSON_Parse(opgate_reply_trace(reply));
+    if (cJSON_IsObject(trace)) {
+        say_blank_line();
+        print_record(trace, true);
+    }
+    cJSON_Delete(trace);
 }
 
 static void append_top_json(Text *json, const Ranking *ranking) {
@@ -181,6 +188,16 @@ static void append_string_field(Text *json, const char *key, const char *value) 
     text_append(json, ",");
 }
 
+static void append_trace(Text *json, const OpgateReply *reply) {
+    cJSON *trace = cJSON_Parse(opgate_reply_trace(reply));
+    if (cJSON_IsObject(trace)) {
+        char *compact = or_exit(cJSON_PrintUnformatted(trace));
+        text_printf(json, ",\"trace\":%s", compact);
+        cJSON_free(compact);
+    }
+    cJSON_Delete(trace);
+}
+
 void print_summary_json(Arena *arena, const OpgateReply *reply, const Output *outputs, size_t top) {
     Text json = {0};
     append_string_field(&json, "model", opgate_reply_model(reply));
@@ -201,6 +218,8 @@ void print_summary_json(Arena *arena, const OpgateReply *reply, const Output *ou
         }
         text_append(&json, "}");
     }
-    say("{%s]}", text_or_exit(&json));
+    text_append(&json, "]");
+    append_trace(&json, reply);
+    say("{%s}", text_or_exit(&json));
     text_free(&json);
 }

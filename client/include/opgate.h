@@ -75,7 +75,7 @@ typedef struct OpgateRequest OpgateRequest;
 OpgateRequest *opgate_request_new(const char *model);
 void opgate_request_free(OpgateRequest *request);
 
-// A request remembers the first of these four that fails, and sending it fails with that status and
+// A request remembers the first of these calls that fails, and sending it fails with that status and
 // a message. So it is enough to check the call that sends it.
 OpgateStatus opgate_request_set_version(OpgateRequest *request, const char *version);
 
@@ -92,6 +92,9 @@ OpgateStatus opgate_request_add_input(OpgateRequest *request, const char *name,
 // Asks for this output. A request that asks for none gets all, in the model's order.
 OpgateStatus opgate_request_add_output(OpgateRequest *request, const char *name);
 
+// Whether the reply is to carry the request's own trace record; see opgate_reply_trace.
+void opgate_request_set_trace(OpgateRequest *request, bool wanted);
+
 // A reply and its tensors. It depends on neither the client nor the request.
 typedef struct OpgateReply OpgateReply;
 typedef struct OpgateTensor OpgateTensor;
@@ -107,6 +110,9 @@ const char *opgate_reply_id(const OpgateReply *reply);
 // The config that the request ran under: 0 and "" from a server that does not say.
 int64_t opgate_reply_generation(const OpgateReply *reply);
 const char *opgate_reply_config_digest(const OpgateReply *reply);
+
+// The request's trace record, one JSON object; "" unless it was asked for and the server gave it.
+const char *opgate_reply_trace(const OpgateReply *reply);
 
 size_t opgate_reply_output_count(const OpgateReply *reply);
 
@@ -145,6 +151,33 @@ OpgateStatus opgate_admin_reload(OpgateClient *client, unsigned flags, OpgateRep
 // last served, else with 1 for each unknown dimension.
 OpgateStatus opgate_admin_explain(OpgateClient *client, const OpgateRequest *request,
                                   OpgateReport **report);
+
+// Both work on the request's model, with its inputs if it has any and else with made-up ones, and
+// can take minutes. The first checks each oneDNN kernel against its native twin; the second times
+// both back ends for each node. `threads` is 0 for as the model is served. A fault that they find
+// does not fail the call: the report's "ok" is false.
+OpgateStatus opgate_admin_verify(OpgateClient *client, const OpgateRequest *request,
+                                 unsigned threads, OpgateReport **report);
+OpgateStatus opgate_admin_tune(OpgateClient *client, const OpgateRequest *request, unsigned threads,
+                               OpgateReport **report);
+
+// Lifts the node's quarantine, or with NULL all of the model's. OPGATE_NOT_FOUND if there is none.
+OpgateStatus opgate_admin_release(OpgateClient *client, const char *model, const char *node,
+                                  OpgateReport **report);
+
+#define OPGATE_PROFILE_COMPARE 1U // add the latest earlier generation that served a request
+
+// Where the model's time has gone. `version` is NULL for the default.
+OpgateStatus opgate_admin_profile(OpgateClient *client, const char *model, const char *version,
+                                  unsigned flags, OpgateReport **report);
+
+#define OPGATE_TRACE_TIMELINE 1U // add when each part of a request began
+
+// A page of the latest requests' records. Any of the four filters may be NULL. To start, `cursor`
+// is 0, and `recent` says how many past records come first; to go on, it is the last report's.
+OpgateStatus opgate_admin_trace(OpgateClient *client, const char *model, const char *id,
+                                const char *op, const char *backend, uint64_t cursor,
+                                uint32_t recent, unsigned flags, OpgateReport **report);
 
 #ifdef __cplusplus
 }

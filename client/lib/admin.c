@@ -54,11 +54,16 @@ OpgateStatus opgate_admin_models(OpgateClient *client, OpgateReport **report) {
                         (Message){opgate_v1_ModelsRequest_fields, &message}, report);
 }
 
+// A program built for a later library must not have a flag dropped in silence.
+static OpgateStatus refuse_flags(OpgateClient *client, const char *call, unsigned flags,
+                                 OpgateReport **report) {
+    *report = NULL;
+    return FAIL(&client->error, OPGATE_UNIMPLEMENTED, "unknown %s flags in %#x", call, flags);
+}
+
 OpgateStatus opgate_admin_reload(OpgateClient *client, unsigned flags, OpgateReport **report) {
-    // A program built for a later library must not have a flag dropped in silence.
     if (flags & ~(OPGATE_RELOAD_OPS_ONLY | OPGATE_RELOAD_DRY_RUN)) {
-        *report = NULL;
-        return FAIL(&client->error, OPGATE_UNIMPLEMENTED, "unknown reload flags in %#x", flags);
+        return refuse_flags(client, "reload", flags, report);
     }
     opgate_v1_ReloadRequest message = {
         .ops_only = flags & OPGATE_RELOAD_OPS_ONLY,
@@ -97,4 +102,71 @@ OpgateStatus opgate_admin_explain(OpgateClient *client, const OpgateRequest *req
     };
     return fetch_report(client, ADMIN_SERVICE "Explain",
                         (Message){opgate_v1_ExplainRequest_fields, &message}, report);
+}
+
+static OpgateStatus diagnose(OpgateClient *client, const char *path, const OpgateRequest *request,
+                             unsigned threads, OpgateReport **report) {
+    *report = NULL;
+    OpgateStatus status = request_check(request, &client->error);
+    opgate_v1_DiagnosisRequest message = {
+        .model = field_from_string(request->model),
+        .version = field_from_string(request->version),
+        .inputs = FIELD_WRITER(write_inputs, request),
+        .threads = threads,
+    };
+    Message call = {opgate_v1_DiagnosisRequest_fields, &message};
+    return status == OPGATE_OK ? fetch_report(client, path, call, report) : status;
+}
+
+OpgateStatus opgate_admin_verify(OpgateClient *client, const OpgateRequest *request,
+                                 unsigned threads, OpgateReport **report) {
+    return diagnose(client, ADMIN_SERVICE "Verify", request, threads, report);
+}
+
+OpgateStatus opgate_admin_tune(OpgateClient *client, const OpgateRequest *request, unsigned threads,
+                               OpgateReport **report) {
+    return diagnose(client, ADMIN_SERVICE "Tune", request, threads, report);
+}
+
+OpgateStatus opgate_admin_release(OpgateClient *client, const char *model, const char *node,
+                                  OpgateReport **report) {
+    opgate_v1_ReleaseRequest message = {
+        .model = field_from_string(model),
+        .node = field_from_string(node),
+    };
+    return fetch_report(client, ADMIN_SERVICE "Release",
+                        (Message){opgate_v1_ReleaseRequest_fields, &message}, report);
+}
+
+OpgateStatus opgate_admin_profile(OpgateClient *client, const char *model, const char *version,
+                                  unsigned flags, OpgateReport **report) {
+    if (flags & ~OPGATE_PROFILE_COMPARE) {
+        return refuse_flags(client, "profile", flags, report);
+    }
+    opgate_v1_ProfileRequest message = {
+        .model = field_from_string(model),
+        .version = field_from_string(version),
+        .compare = flags & OPGATE_PROFILE_COMPARE,
+    };
+    return fetch_report(client, ADMIN_SERVICE "Profile",
+                        (Message){opgate_v1_ProfileRequest_fields, &message}, report);
+}
+
+OpgateStatus opgate_admin_trace(OpgateClient *client, const char *model, const char *id,
+                                const char *op, const char *backend, uint64_t cursor,
+                                uint32_t recent, unsigned flags, OpgateReport **report) {
+    if (flags & ~OPGATE_TRACE_TIMELINE) {
+        return refuse_flags(client, "trace", flags, report);
+    }
+    opgate_v1_TraceRequest message = {
+        .model = field_from_string(model),
+        .id = field_from_string(id),
+        .op = field_from_string(op),
+        .backend = field_from_string(backend),
+        .cursor = cursor,
+        .recent = recent,
+        .timeline = flags & OPGATE_TRACE_TIMELINE,
+    };
+    return fetch_report(client, ADMIN_SERVICE "Trace",
+                        (Message){opgate_v1_TraceRequest_fields, &message}, report);
 }

@@ -40,6 +40,18 @@ static bool write_contents(pb_ostream_t *stream, const pb_field_t *field, void *
     return ok;
 }
 
+static bool write_parameters(pb_ostream_t *stream, const pb_field_t *field, void *const *source) {
+    const OpgateRequest *request = *source;
+    inference_ModelInferRequest_ParametersEntry entry = {
+        .key = field_from_string("trace"),
+        .has_value = true,
+        .value = {.bool_param = true},
+    };
+    return !request->wants_trace ||
+           field_write_message(stream, field, inference_ModelInferRequest_ParametersEntry_fields,
+                               &entry);
+}
+
 OpgateStatus opgate_infer(OpgateClient *client, const OpgateRequest *request, OpgateReply **reply) {
     *reply = NULL;
     OpgateStatus status = request_check(request, &client->error);
@@ -50,6 +62,7 @@ OpgateStatus opgate_infer(OpgateClient *client, const OpgateRequest *request, Op
         .model_name = field_from_string(request->model),
         .model_version = field_from_string(request->version),
         .id = field_from_string(request->id),
+        .parameters = FIELD_WRITER(write_parameters, request),
         .inputs = FIELD_WRITER(write_inputs, request),
         .outputs = FIELD_WRITER(write_outputs, request),
         .raw_input_contents = FIELD_WRITER(write_contents, request),

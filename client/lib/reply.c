@@ -11,6 +11,7 @@ struct OpgateReply {
     const char *version;
     const char *id;
     const char *config_digest;
+    const char *trace;
     int64_t generation;
     OpgateTensor *outputs;
     size_t output_count;
@@ -35,6 +36,8 @@ static bool read_parameter(pb_istream_t *stream, const pb_field_t *field, void *
         reply->generation = entry.value.int64_param;
     } else if (strcmp(key, "config_digest") == 0) {
         reply->config_digest = text;
+    } else if (strcmp(key, "trace") == 0) {
+        reply->trace = text;
     }
     return true;
 }
@@ -79,7 +82,7 @@ OpgateReply *reply_new(inference_ModelInferResponse *message) {
         .arena = arena,
         .targets = {{arena, &reply->model}, {arena, &reply->version}, {arena, &reply->id}},
     };
-    reply->model = reply->version = reply->id = reply->config_digest = "";
+    reply->model = reply->version = reply->id = reply->config_digest = reply->trace = "";
     *message = (inference_ModelInferResponse){
         .model_name = field_to_string(&reply->targets[0]),
         .model_version = field_to_string(&reply->targets[1]),
@@ -130,6 +133,10 @@ int64_t opgate_reply_generation(const OpgateReply *reply) {
 
 const char *opgate_reply_config_digest(const OpgateReply *reply) {
     return reply->config_digest;
+}
+
+const char *opgate_reply_trace(const OpgateReply *reply) {
+    return reply->trace;
 }
 
 size_t opgate_reply_output_count(const OpgateReply *reply) {

@@ -101,3 +101,7 @@ OpgateStatus opgate_request_add_output(OpgateRequest *request, const char *name)
     request->outputs = outputs;
     return OPGATE_OK;
 }
+
+void opgate_request_set_trace(OpgateRequest *request, bool wanted) {
+    request->wants_trace = wanted;
+}

@@ -13,6 +13,7 @@ struct OpgateRequest {
     size_t input_count;
     const char **outputs;
     size_t output_count;
+    bool wants_trace;
     OpgateStatus status; // the first failure in building it
     Error error;
 };

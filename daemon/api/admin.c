@@ -1,8 +1,11 @@
 // The operator calls. Each answers with a JSON report that the engine writes.
 #include "api/rpc.h"
 #include "api/tensor_codec.h"
+#include "engine/reports.h"
 
 #include "admin.pb-c.h"
+
+#include <stdio.h>
 
 typedef struct {
     Rpc *rpc;
@@ -66,11 +69,67 @@ Status rpc_admin_models(Rpc *rpc, const void *message, Error *err) {
     return report_now(rpc, engine_report_models);
 }
 
+// Answers with the report in `outcome`, unless writing it failed.
+static Status answer_if_ok(Outcome *outcome, Status status) {
+    if (status == STATUS_OK) {
+        answer(outcome);
+    } else {
+        text_free(&outcome->text);
+    }
+    return status;
+}
+
+Status rpc_admin_profile(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__ProfileRequest *request = message;
+    Outcome outcome = {.rpc = rpc};
+    return answer_if_ok(&outcome,
+                        engine_report_profile(rpc->api->engine, request->model, request->version,
+                                              request->compare, &outcome.text, err));
+}
+
+// A slip in the name must not pass for a model that gets no requests.
+static Status check_model_is_known(Engine *engine, const char *name, Error *err) {
+    ServedModel *model = NULL;
+    Status status = engine_acquire_model(engine, name, NULL, &model, err);
+    served_model_release(status == STATUS_OK ? model : NULL);
+    return status == STATUS_NOT_FOUND ? status : STATUS_OK;
+}
+
+Status rpc_admin_trace(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__TraceRequest *request = message;
+    Engine *engine = rpc->api->engine;
+    if (*request->model && !request->cursor) {
+        TRY(check_model_is_known(engine, request->model, err));
+    }
+    TraceQuery query = {.model = request->model,
+                        .id = request->id,
+                        .op = request->op,
+                        .backend = request->backend,
+                        .cursor = request->cursor,
+                        .recent = request->recent,
+                        .timeline = request->timeline};
+    Outcome outcome = {.rpc = rpc};
+    return answer_if_ok(
+        &outcome, trace_query(tracer_ring(engine_tracer(engine)), &query, &outcome.text, err));
+}
+
+static void describe_caller(const Rpc *rpc, char *text, size_t size) {
+    Peer peer;
+    if (!grpc_peer(rpc->call, &peer)) {
+        snprintf(text, size, "an unknown caller");
+    } else if (peer.pid) {
+        snprintf(text, size, "uid %u, pid %d", (unsigned)peer.uid, (int)peer.pid);
+    } else {
+        snprintf(text, size, "uid %u", (unsigned)peer.uid);
+    }
+}
+
 Status rpc_admin_reload(Rpc *rpc, const void *message, Error *err) {
     const Opgate__V1__ReloadRequest *request = message;
     Outcome *outcome = NULL;
     TRY(expect_outcome(rpc, &outcome, err));
     ReloadOptions options = {.ops_only = request->ops_only, .dry_run = request->dry_run};
+    describe_caller(rpc, options.asked_by, sizeof options.asked_by);
     engine_reload(rpc->api->engine, options, on_done, outcome);
     return STATUS_OK;
 }

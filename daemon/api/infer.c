@@ -15,6 +15,7 @@ typedef struct {
     Rpc *rpc;
     InferRequest request;
     NamedTensor *inputs;
+    CallerTrace trace;
     Letter letter;
 } Inference;
 
@@ -29,6 +30,20 @@ static Status check_parameter(const char *key, const Inference__InferParameter *
         return FAIL(err, STATUS_UNIMPLEMENTED, "the parameter \"%s\" is not supported", key);
     }
     return STATUS_OK;
+}
+
+static bool asks_for_trace(const Request *message) {
+    bool asks = false;
+    for (size_t i = 0; i < message->n_parameters; i++) {
+        const Inference__InferParameter *value = message->parameters[i]->value;
+        if (strcmp(message->parameters[i]->key, "trace") == 0) {
+            asks = value &&
+                   value->parameter_choice_case ==
+                       INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_BOOL_PARAM &&
+                   value->bool_param;
+        }
+    }
+    return asks;
 }
 
 // `payload` is NULL if the request has typed contents.
@@ -91,26 +106,34 @@ static Status decode_wanted_outputs(Inference *inference, const Request *message
     return STATUS_OK;
 }
 
+static Inference__InferParameter string_parameter(const char *value) {
+    Inference__InferParameter parameter = INFERENCE__INFER_PARAMETER__INIT;
+    parameter.parameter_choice_case = INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_STRING_PARAM;
+    parameter.string_param = (char *)value;
+    return parameter;
+}
+
 // All of the reply but the outputs' elements.
 static Status pack_head(Rpc *rpc, const InferRequest *request, WireBytes *head, Error *err) {
     const ModelInfo *info = served_model_info(request->model);
     Inference__InferParameter generation = INFERENCE__INFER_PARAMETER__INIT;
     generation.parameter_choice_case = INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_INT64_PARAM;
     generation.int64_param = info->generation;
-    Inference__InferParameter digest = INFERENCE__INFER_PARAMETER__INIT;
-    digest.parameter_choice_case = INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_STRING_PARAM;
-    digest.string_param = (char *)info->config_digest;
+    Inference__InferParameter digest = string_parameter(info->config_digest);
+    const Text *record = &request->trace->json;
+    Inference__InferParameter trace = string_parameter(text_string(record));
     typedef Inference__ModelInferResponse__ParametersEntry Entry;
     const ProtobufCMessage entry =
         PROTOBUF_C_MESSAGE_INIT(&inference__model_infer_response__parameters_entry__descriptor);
     Entry *parameters[] = {&(Entry){entry, "config_generation", &generation},
-                           &(Entry){entry, "config_digest", &digest}};
+                           &(Entry){entry, "config_digest", &digest},
+                           &(Entry){entry, "trace", &trace}};
 
     Inference__ModelInferResponse reply = INFERENCE__MODEL_INFER_RESPONSE__INIT;
     reply.model_name = (char *)info->name;
     reply.model_version = (char *)info->version;
     reply.id = (char *)request->id;
-    reply.n_parameters = COUNT_OF(parameters);
+    reply.n_parameters = COUNT_OF(parameters) - (record->failed || !record->length);
     reply.parameters = parameters;
     reply.n_outputs = (size_t)request->output_count;
     reply.outputs = ARENA_ARRAY(rpc->arena, Output *, reply.n_outputs);
@@ -173,8 +196,9 @@ static void on_done(InferRequest *request) {
     mailbox_post(inference->rpc->api->mailbox, &inference->letter);
 }
 
-static void release_tensors(void *context) {
+static void release_inference(void *context) {
     Inference *inference = context;
+    text_free(&inference->trace.json);
     infer_request_release_outputs(&inference->request);
     for (int i = 0; i < inference->request.input_count; i++) {
         tensor_release(&inference->inputs[i].tensor);
@@ -191,7 +215,7 @@ Status rpc_model_infer(Rpc *rpc, const void *message, Error *err) {
     }
     // Clean-ups run newest first, so the outputs go before the model that they may point into.
     Inference *inference = ARENA_NEW(rpc->arena, Inference);
-    if (!inference || !arena_defer(rpc->arena, release_tensors, inference)) {
+    if (!inference || !arena_defer(rpc->arena, release_inference, inference)) {
         return FAIL_NO_MEMORY(err);
     }
     inference->rpc = rpc;
@@ -199,6 +223,9 @@ Status rpc_model_infer(Rpc *rpc, const void *message, Error *err) {
     InferRequest *request = &inference->request;
     request->model = model;
     request->id = fields->id;
+    request->trace = &inference->trace;
+    request->trace->wanted = asks_for_trace(fields);
+    caller_trace_set_parent(request->trace, grpc_traceparent(rpc->call));
     request->deadline_ns = grpc_deadline_ns(rpc->call);
     request->done = on_done;
     request->context = inference;
@@ -209,7 +236,7 @@ Status rpc_model_infer(Rpc *rpc, const void *message, Error *err) {
         status = decode_wanted_outputs(inference, fields, err);
     }
     if (status != STATUS_OK) {
-        engine_trace_refusal(rpc->api->engine, model, request->id, NULL, status);
+        engine_trace_refusal(rpc->api->engine, model, request->id, request->trace, status);
         return status;
     }
     return engine_infer(rpc->api->engine, request, err);

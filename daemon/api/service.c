@@ -43,6 +43,8 @@ static const Method methods[] = {
     {ADMIN("Models", models, rpc_admin_models)},
     {ADMIN("Reload", reload, rpc_admin_reload)},
     {ADMIN("Explain", explain, rpc_admin_explain)},
+    {ADMIN("Profile", profile, rpc_admin_profile)},
+    {ADMIN("Trace", trace, rpc_admin_trace)},
 };
 
 Status rpc_pack(Rpc *rpc, const ProtobufCMessage *message, WireBytes *packed, Error *err) {

@@ -20,6 +20,7 @@ struct GrpcCall {
     bool awaited; // the service is at work, and its answer is wanted
 
     const char *path;
+    const char *traceparent;
     bool is_post;
     bool is_grpc;
     bool bad_timeout;
@@ -48,6 +49,14 @@ Arena *grpc_arena(const GrpcCall *call) {
 
 int64_t grpc_deadline_ns(const GrpcCall *call) {
     return call->deadline_ns;
+}
+
+const char *grpc_traceparent(const GrpcCall *call) {
+    return call->traceparent;
+}
+
+bool grpc_peer(const GrpcCall *call, Peer *peer) {
+    return call->stream && http2_peer(call->stream, peer);
 }
 
 // --- Answers
@@ -193,6 +202,8 @@ static void on_header(void *exchange, const char *name, const char *value) {
         call->is_post = strcmp(value, "POST") == 0;
     } else if (strcmp(name, "content-type") == 0) {
         call->is_grpc = grpc_is_content_type(value);
+    } else if (strcmp(name, "traceparent") == 0) {
+        call->traceparent = call->traceparent ? "" : arena_strdup(call->arena, value);
     } else if (strcmp(name, "grpc-timeout") == 0) {
         int64_t timeout_ns = 0;
         call->bad_timeout |= !grpc_parse_timeout(value, &timeout_ns);

@@ -38,6 +38,12 @@ Arena *grpc_arena(const GrpcCall *call);
 // On the monotonic clock; 0 for none.
 int64_t grpc_deadline_ns(const GrpcCall *call);
 
+// That header's value, unchecked: NULL if there was none, and "" if there were several.
+const char *grpc_traceparent(const GrpcCall *call);
+
+// Who is calling. False for TCP, and once the call's stream has gone.
+bool grpc_peer(const GrpcCall *call, Peer *peer);
+
 // The reply message is the parts joined. Their bytes are not copied, and must last as long as the
 // call's arena. After either function the call and its arena may be gone.
 void grpc_reply(GrpcCall *call, const WireBytes *parts, size_t count);

@@ -19,7 +19,7 @@ typedef struct {
     int64_t queued_ns; // monotonic; 0 if it was refused before that
     int64_t queue_ns;
     int64_t run_ns;
-    RunTrace *run;       // NULL if it never ran
+    const RunTrace *run; // NULL if it never ran
     CallerTrace *caller; // may be NULL
 } TraceRecord;
 
