@@ -3,19 +3,22 @@
 import json
 import os
 import re
+import resource
 
 import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from support.daemon import Daemon, wait_for
+from support.daemon import Daemon, infer_inputs, wait_for
 from support.graphs import make_model, node
+from support.model_text import parse_model
 from support.operating import (
     CHAIN_FEEDS,
     ROW,
     chain_model,
     explain,
     factor_of,
+    refused_reload,
     reply_parameters,
     save,
     scale_model,
@@ -23,8 +26,16 @@ from support.operating import (
 )
 
 
-def tracing(file, sample=1):
-    return {"model_repository": "models", "trace": {"file": str(file), "sample": sample}}
+def tracing(file, sample=1, **more):
+    return {"model_repository": "models", "trace": {"file": str(file), "sample": sample, **more}}
+
+
+def wait_until_counted(daemon, lines):
+    def counts():
+        trace = status(daemon)["trace"]
+        return trace["written"] + trace["dropped"] == lines and trace
+
+    return wait_for(counts, "every line to be written or dropped")
 
 
 def ids_in(path):
@@ -38,10 +49,8 @@ def test_a_line_has_the_documented_fields(serve):
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", trace.pop("time"))
     assert trace.pop("run_us") + 1 >= sum(entry.get("us", 0) for entry in nodes.values()) > 0
     assert trace.pop("queue_us") >= 0
-    assert trace.pop("plan_us", 0) >= 0
-    assert trace.pop("batch_size") <= 1
+    assert trace.pop("plan_us") > 0
     assert trace == {
-        "worker": 0,
         "request_id": "traced-1",
         "model": "chain",
         "version": "1",
@@ -49,12 +58,15 @@ def test_a_line_has_the_documented_fields(serve):
         "config_digest": reply_parameters(daemon, "chain", CHAIN_FEEDS)[1],
         "status": "OK",
         "threads": 1,
+        "worker": 0,
+        "batch_size": 1,
     }
     assert list(nodes) == ["add", "transpose", "matmul", "relu"]
     assert set(nodes["add"]) == {"op", "backend", "impl", "reason", "dtype", "us"}
     assert set(nodes["matmul"]) == {"op", "backend", "impl", "dtype", "us"}
     fused = {"op": "Relu", "backend": "onednn", "fused_into": "matmul", "dtype": "f32"}
     assert nodes["relu"] == fused
+    assert "plan_us" not in daemon.traced_infer("chain", CHAIN_FEEDS)[1]
 
 
 def test_request_ids_stay_text(serve):
@@ -118,10 +130,147 @@ def test_a_stalled_file_costs_lines_and_no_request(serve, tmp_path):
         assert status(daemon)["trace"]["dropped"] > 0
     finally:
         os.close(reader)
-
-    def all_counted():
-        counts = status(daemon)["trace"]
-        return counts["written"] + counts["dropped"] == requests
-
-    wait_for(all_counted, "every line to be written or dropped")
+    wait_until_counted(daemon, requests)
     assert daemon.log().count("trace lines are being dropped") == 1
+
+
+def test_a_stalled_file_holds_up_neither_a_switch_nor_the_exit(tmp_path):
+    save(scale_model(2), tmp_path / "models/net.onnx")
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+
+    def fill_pipe():
+        for _ in range(100):
+            factor_of(daemon, "net", request_id="x" * 1000)
+
+    with Daemon(tmp_path, tracing("pipe")) as daemon:
+        fill_pipe()
+        daemon.reload(tracing("trace.jsonl"))
+        assert daemon.traced_infer("net", ROW)[1]["generation"] == 2
+        daemon.reload(tracing("pipe"))
+        fill_pipe()
+    os.close(reader)
+
+
+def test_failures_and_slow_requests_are_written_whatever_the_sample(tmp_path):
+    counting = parse_model("""main (int64 n) => (int64 y) {
+        y = Loop(n, "", n) <body = b (int64 i, bool go, int64 s) => (bool go, int64 t) {
+            t = Add(s, i) }>
+    }""")
+    save(counting, tmp_path / "models/net.onnx")
+    with Daemon(tmp_path, tracing("some.jsonl", 0, slow_ms=100_000)) as daemon:
+        daemon.infer("net", {"n": np.int64(1)}, request_id="quick")
+        with pytest.raises(InferenceServerException):
+            daemon.infer("net", ROW, request_id="refused")
+        daemon.reload(tracing("some.jsonl", 0, slow_ms=0.5))
+        daemon.infer("net", {"n": np.int64(20_000)}, request_id="slow")
+        daemon.reload(tracing("some.jsonl", 0))
+        daemon.infer("net", {"n": np.int64(20_000)}, request_id="no limit")
+    assert ids_in(tmp_path / "some.jsonl") == ["refused", "slow"]
+
+
+def test_all_files_together_stay_within_max_bytes(serve, tmp_path):
+    limit = 65536
+    (tmp_path / "t.jsonl.2").write_bytes(b"from a time of higher limits\n" * 5000)
+    daemon = serve({"net": scale_model(2)}, tracing("t.jsonl", max_bytes=limit))
+    sent = [f"{number:01000}" for number in range(120)]
+    for count, request_id in enumerate(sent, 1):
+        factor_of(daemon, "net", request_id=request_id)
+        assert wait_until_counted(daemon, count)["dropped"] == 0
+        assert sum(path.stat().st_size for path in tmp_path.glob("t.jsonl*")) <= limit
+    oldest_first = sorted(tmp_path.glob("t.jsonl*"), reverse=True)
+    assert [path.suffix for path in oldest_first] == [".3", ".2", ".1", ".jsonl"]
+    kept = [request_id for path in oldest_first for request_id in ids_in(path)]
+    assert kept == sent[-len(kept) :]
+    assert len(kept) * 1000 > limit / 2
+
+
+def test_rotation_follows_a_link_and_notices_a_truncation(serve, tmp_path):
+    real = tmp_path / "real.jsonl"
+    (tmp_path / "link").symlink_to(real)
+    daemon = serve({"net": scale_model(2)}, tracing("link", max_bytes=65536))
+    for round_ in range(1, 4):
+        assert not (tmp_path / "real.jsonl.1").exists()
+        if round_ == 2:
+            os.truncate(real, 0)  # as logrotate's copytruncate does
+        for _ in range(10):
+            factor_of(daemon, "net", request_id="x" * 1000)
+        wait_until_counted(daemon, 10 * round_)
+    assert len(ids_in(tmp_path / "real.jsonl.1") + ids_in(real)) == 20
+    assert (tmp_path / "link").is_symlink()
+
+
+def test_a_full_disk_leaves_whole_lines_and_writing_resumes(serve, tmp_path):
+    path = tmp_path / "t.jsonl"
+    path.write_text(" " * 100_000)  # unfinished, and far larger than the log
+    daemon = serve({"net": scale_model(2)}, tracing(path))
+    unlimited = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (102_000, unlimited[1]))
+    assert {factor_of(daemon, "net", request_id=c * 1000) for c in "abc"} == {2}
+    assert wait_until_counted(daemon, 3)["dropped"] == 2
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    factor_of(daemon, "net", request_id="d")
+    wait_until_counted(daemon, 4)
+    lines = path.read_text().splitlines()[1:]
+    assert [json.loads(line)["request_id"][0] for line in lines] == ["a", "d"]
+    assert daemon.log().count("trace lines are being dropped") == 1
+
+
+def test_bad_settings_are_refused(serve):
+    daemon = serve({"net": scale_model(2)})
+    for key, value in [("slow_ms", -1), ("slow_ms", "5"), ("max_bytes", 100), ("max_bytes", 1e30)]:
+        assert f"trace.{key}" in refused_reload(daemon, tracing("t.jsonl", **{key: value}))
+
+
+def own_trace(daemon, model, feeds, **options):
+    reply = daemon.client.infer(model, infer_inputs(feeds), parameters={"trace": True}, **options)
+    return json.loads(reply.get_response().parameters["trace"].string_param)
+
+
+def test_a_caller_gets_its_own_trace_only_if_it_asks(serve):
+    daemon = serve({"chain": chain_model()})
+    assert own_trace(daemon, "chain", CHAIN_FEEDS, request_id="mine") == daemon.trace_of("mine")
+    daemon.reload({"model_repository": "models", "trace": {}, "onednn": {"enabled": False}})
+    assert {n["backend"] for n in own_trace(daemon, "chain", CHAIN_FEEDS)["nodes"]} <= {
+        "native",
+        "none",
+    }
+    for parameters in [None, {"trace": False}]:
+        reply = daemon.client.infer("chain", infer_inputs(CHAIN_FEEDS), parameters=parameters)
+        assert "trace" not in reply.get_response().parameters
+
+
+def test_records_of_one_model_differ_when_its_kernels_do(serve):
+    model = parse_model("""main (bool c, float[?] x) => (y) {
+        y = If(c) <then_branch = t () => (p) { p = Exp(x) }, else_branch = e () => (q) { q = Abs(x) }>
+    }""")
+    daemon = serve({"net": model})
+    for choice, op in [(True, "Exp"), (False, "Abs"), (True, "Exp")]:
+        record = own_trace(daemon, "net", {"c": np.bool_(choice), "x": ROW["x"][0]})
+        assert [n["op"] for n in record["nodes"] if n.get("calls") and "impl" in n] == [op]
+
+
+def test_a_valid_traceparent_is_carried_and_any_other_ignored(serve):
+    daemon = serve({"net": scale_model(2)})
+    trace_id, parent_id = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+    good = f"00-{trace_id}-{parent_id}-01"
+    later = "cc" + good[2:]
+    cases = {good: good, later: later, later + "-more": later}
+    for bad in [
+        good.upper(),
+        good[:-1],
+        good + "-more",
+        later + "x",
+        "ff" + good[2:],
+        good.replace(trace_id, "0" * 32),
+        good.replace(parent_id, "0" * 16),
+        good.replace("-", "_"),
+        good.replace("4", '"'),
+    ]:
+        cases[bad] = None
+    for sent, carried in cases.items():
+        record = own_trace(daemon, "net", ROW, headers={"traceparent": sent})
+        assert record.get("traceparent") == carried, sent
+    with pytest.raises(InferenceServerException):
+        daemon.infer("net", CHAIN_FEEDS, request_id="refused", headers={"traceparent": good})
+    assert daemon.trace_of("refused")["traceparent"] == good
