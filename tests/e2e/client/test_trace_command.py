@@ -226,7 +226,7 @@ def test_an_interrupted_timeline_is_whole_with_loops_and_refusals(serve, tmp_pat
 
 
 def test_a_batch_is_one_run_on_the_timeline(serve, tmp_path):
-    batching = {"max_batch_size": 4, "max_delay_ms": 1000}
+    batching = {"max_batch": 4, "max_delay_us": 100_000}
     daemon = serve({"net": scale_model(2)}, {"models": {"net": {"batching": batching}}})
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: daemon.infer("net", ROW, request_id=str(name)), range(64)))
