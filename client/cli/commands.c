@@ -1,6 +1,8 @@
 // The operator commands that make one call and show its report.
 #include "cli/commands.h"
 
+#include "cli/diagnosis.h"
+#include "cli/operations.h"
 #include "cli/profile.h"
 #include "cli/reports.h"
 #include "cli/request.h"
@@ -67,6 +69,10 @@ ExitCode run_models(const Options *options) {
     return run_query(options, opgate_admin_models, (View){.print = print_models});
 }
 
+static bool reload_found_fault(const cJSON *report) {
+    return complain_of_failed_models(report) || trials_found_fault(report);
+}
+
 ExitCode run_reload(const Options *options) {
     Server server = {.options = options, .admin = true};
     STEP(server_connect(&server));
@@ -84,7 +90,7 @@ ExitCode run_reload(const Options *options) {
         return EXIT_FAILED;
     }
     return show(&server, status, report,
-                (View){.print = print_reload, .found_fault = complain_of_failed_models});
+                (View){.print = print_reload, .found_fault = reload_found_fault});
 }
 
 ExitCode run_explain(const Options *options) {
@@ -107,4 +113,44 @@ ExitCode run_profile(const Options *options) {
                              compare ? OPGATE_PROFILE_COMPARE : 0, &report);
     return show(&server, status, report,
                 (View){.print_top = compare ? print_profile_comparison : print_profile});
+}
+
+ExitCode run_release(const Options *options) {
+    Server server = {.options = options, .admin = true};
+    STEP(server_connect(&server));
+    OpgateReport *report;
+    OpgateStatus status =
+        opgate_admin_release(server.client, options->model, options->node, &report);
+    if (status == OPGATE_NOT_FOUND) {
+        server_explain_failure(&server, status, "'opgate status' lists the quarantines");
+        return EXIT_FAILED;
+    }
+    return show(&server, status, report,
+                (View){.print = print_release, .found_fault = complain_of_failed_models});
+}
+
+static bool is_not_ok(const cJSON *report) {
+    return !is_true(report, "ok");
+}
+
+typedef OpgateStatus Diagnose(OpgateClient *, const OpgateRequest *, unsigned, OpgateReport **);
+
+static ExitCode run_diagnosis(const Options *options, Diagnose *diagnose, View view) {
+    Server server = {.options = options, .admin = true};
+    OpgateRequest *request;
+    STEP(build_request(options, &request));
+    STEP(server_connect(&server));
+    OpgateReport *report;
+    OpgateStatus status = diagnose(server.client, request, (unsigned)options->threads, &report);
+    return show(&server, status, report, view);
+}
+
+ExitCode run_verify(const Options *options) {
+    return run_diagnosis(options, opgate_admin_verify,
+                         (View){.print = print_verify, .found_fault = is_not_ok});
+}
+
+ExitCode run_tune(const Options *options) {
+    return run_diagnosis(options, opgate_admin_tune,
+                         (View){.print = print_tune, .found_fault = is_not_ok});
 }

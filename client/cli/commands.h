@@ -10,6 +10,9 @@ ExitCode run_infer(const Options *options);
 ExitCode run_reload(const Options *options);
 ExitCode run_explain(const Options *options);
 ExitCode run_profile(const Options *options);
+ExitCode run_release(const Options *options);
+ExitCode run_verify(const Options *options);
+ExitCode run_tune(const Options *options);
 ExitCode run_trace(const Options *options);
 
 #endif

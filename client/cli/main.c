@@ -24,6 +24,9 @@ static const Command commands[] = {
          OPTION_MODEL_VERSION | OPTION_TRACE},
     {"reload", run_reload, 0, 0, OPTION_OPS_ONLY | OPTION_DRY_RUN},
     {"explain", run_explain, 1, 1, OPTION_INPUT | OPTION_MODEL_VERSION},
+    {"release", run_release, 1, 2, 0},
+    {"verify", run_verify, 1, 1, OPTION_INPUT | OPTION_MODEL_VERSION | OPTION_THREADS},
+    {"tune", run_tune, 1, 1, OPTION_INPUT | OPTION_MODEL_VERSION | OPTION_THREADS},
     {"profile", run_profile, 1, 1, OPTION_COMPARE | OPTION_TOP | OPTION_MODEL_VERSION},
     {"trace", run_trace, 0, 1,
      OPTION_MODEL | OPTION_OP | OPTION_BACKEND | OPTION_ID | OPTION_RECENT | OPTION_FOLLOW |

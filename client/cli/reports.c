@@ -1,7 +1,9 @@
 #include "cli/reports.h"
 
 #include "cli/console.h"
+#include "cli/diagnosis.h"
 #include "cli/json.h"
+#include "cli/operations.h"
 #include "cli/record.h"
 #include "cli/table.h"
 
@@ -92,7 +94,7 @@ static void print_trace(const cJSON *trace) {
             string(trace, "file"), number(trace, "sample") * 100, number(trace, "written"),
             number(trace, "dropped"));
     } else {
-        say("Trace        off");
+        say("Trace        no file; 'opgate trace' shows the latest requests");
     }
 }
 
@@ -103,11 +105,13 @@ void print_status(Arena *arena, const cJSON *report) {
         string(report, "started"));
     say("Generation   %.0f", number(report, "generation"));
     say("Config       %s", *config ? config : "none: the models were named on the command line");
+    print_config_state(report);
     print_last_reload(field(report, "last_reload"));
     say("Threads      %.0f", number(report, "threads"));
     say("Requests     %.0f ok, %.0f failed, %.0f queued, %.0f running", number(requests, "ok"),
         number(requests, "failed"), number(requests, "queued"), number(requests, "running"));
     print_trace(field(report, "trace"));
+    print_shadow(arena, report);
     describe_failures(report, say);
     print_config(arena, report);
     Table table = {.arena = arena};
@@ -117,6 +121,8 @@ void print_status(Arena *arena, const cJSON *report) {
                   string(node, "op"));
     }
     table_print(&table);
+    print_quarantines(arena, report);
+    print_reload_history(arena, report);
 }
 
 void print_models(Arena *arena, const cJSON *report) {
@@ -131,6 +137,14 @@ void print_models(Arena *arena, const cJSON *report) {
             say("Nodes   %.0f", number(model, "nodes"));
             say("Digest  %s", string(model, "config_digest"));
         }
+        if (*string(model, "precision")) {
+            say("Type    %s", string(model, "precision"));
+        }
+        const cJSON *batching = field(model, "batching");
+        if (cJSON_IsObject(batching)) {
+            say("Batches up to %.0f rows, waiting up to %.0f us", number(batching, "max_batch"),
+                number(batching, "max_delay_us"));
+        }
         if (*string(model, "error")) {
             say("Error   %s", string(model, "error"));
         }
@@ -141,19 +155,21 @@ void print_models(Arena *arena, const cJSON *report) {
     }
 }
 
-// "onednn jit:avx2"
-static const char *kernel(Arena *arena, const char *backend, const char *impl) {
-    return *impl ? FORMAT(arena, "%s %s", backend, impl) : backend;
+// "onednn jit:avx2", and its type if that changes. `side` is "from" or "to".
+static const char *kernel(Arena *arena, const cJSON *change, const char *side) {
+    const char *impl = string(change, FORMAT(arena, "%s_impl", side));
+    const char *dtype = string(change, FORMAT(arena, "%s_dtype", side));
+    return FORMAT(arena, "%s%s%s%s%s", string(change, side), *impl ? " " : "", impl,
+                  *dtype ? " " : "", dtype);
 }
 
 void print_reload(Arena *arena, const cJSON *report) {
     Table table = {.arena = arena};
     TABLE_ADD(&table, "MODEL", "VERSION", "NODE", "OP", "FROM", "TO", "REASON");
     EACH (node, report, "changes") {
-        TABLE_ADD(
-            &table, string(node, "model"), string(node, "version"), string(node, "name"),
-            string(node, "op"), kernel(arena, string(node, "from"), string(node, "from_impl")),
-            kernel(arena, string(node, "to"), string(node, "to_impl")), string(node, "reason"));
+        TABLE_ADD(&table, string(node, "model"), string(node, "version"), string(node, "name"),
+                  string(node, "op"), kernel(arena, node, "from"), kernel(arena, node, "to"),
+                  string(node, "reason"));
     }
     size_t changes = table.count - 1;
     bool dry_run = is_true(report, "dry_run");
@@ -166,6 +182,8 @@ void print_reload(Arena *arena, const cJSON *report) {
     }
     print_config(arena, report);
     table_print(&table);
+    print_quarantines(arena, report);
+    print_trials(arena, report);
 }
 
 static const char *source_of_shapes(const char *shapes) {

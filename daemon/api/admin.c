@@ -1,10 +1,13 @@
 // The operator calls. Each answers with a JSON report that the engine writes.
 #include "api/rpc.h"
 #include "api/tensor_codec.h"
+#include "engine/diagnosis.h"
+#include "engine/operations.h"
 #include "engine/reports.h"
 
 #include "admin.pb-c.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 typedef struct {
@@ -134,6 +137,16 @@ Status rpc_admin_reload(Rpc *rpc, const void *message, Error *err) {
     return STATUS_OK;
 }
 
+Status rpc_admin_release(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__ReleaseRequest *request = message;
+    Outcome *outcome = NULL;
+    TRY(expect_outcome(rpc, &outcome, err));
+    char asked_by[sizeof(ReloadOptions){0}.asked_by];
+    describe_caller(rpc, asked_by, sizeof asked_by);
+    engine_release(rpc->api->engine, request->model, request->node, asked_by, on_done, outcome);
+    return STATUS_OK;
+}
+
 static Status decode_input(Arena *arena, const Opgate__V1__ExplainRequest__Input *input,
                            Tensor *tensor, Error *err) {
     TRY(decode_tensor_header(input->datatype, input->shape, input->n_shape, tensor, err));
@@ -145,20 +158,52 @@ static Status decode_input(Arena *arena, const Opgate__V1__ExplainRequest__Input
                    : FAIL_NO_MEMORY(err);
 }
 
-Status rpc_admin_explain(Rpc *rpc, const void *message, Error *err) {
-    const Opgate__V1__ExplainRequest *request = message;
-    NamedTensor *inputs = ARENA_ARRAY(rpc->arena, NamedTensor, request->n_inputs);
+static Status decode_inputs(Arena *arena, Opgate__V1__ExplainRequest__Input *const *given,
+                            size_t count, const NamedTensor **decoded, Error *err) {
+    NamedTensor *inputs = ARENA_ARRAY(arena, NamedTensor, count);
     if (!inputs) {
         return FAIL_NO_MEMORY(err);
     }
-    for (size_t i = 0; i < request->n_inputs; i++) {
-        inputs[i].name = request->inputs[i]->name;
-        TRY(error_context(err, decode_input(rpc->arena, request->inputs[i], &inputs[i].tensor, err),
+    for (size_t i = 0; i < count; i++) {
+        inputs[i].name = given[i]->name;
+        TRY(error_context(err, decode_input(arena, given[i], &inputs[i].tensor, err),
                           "input \"%.200s\"", inputs[i].name));
     }
+    *decoded = inputs;
+    return STATUS_OK;
+}
+
+Status rpc_admin_explain(Rpc *rpc, const void *message, Error *err) {
+    const Opgate__V1__ExplainRequest *request = message;
+    ExplainRequest explain = {request->model, request->version, NULL, (int)request->n_inputs};
+    TRY(decode_inputs(rpc->arena, request->inputs, request->n_inputs, &explain.inputs, err));
     Outcome *outcome = NULL;
     TRY(expect_outcome(rpc, &outcome, err));
-    ExplainRequest explain = {request->model, request->version, inputs, (int)request->n_inputs};
     engine_explain(rpc->api->engine, &explain, on_done, outcome);
     return STATUS_OK;
+}
+
+typedef void Diagnose(Engine *, const DiagnosisRequest *, EngineDone, void *);
+
+static Status start_diagnosis(Rpc *rpc, const Opgate__V1__DiagnosisRequest *request,
+                              Diagnose *diagnose, Error *err) {
+    DiagnosisRequest diagnosis = {
+        .model = request->model,
+        .version = request->version,
+        .input_count = (int)request->n_inputs,
+        .threads = request->threads < INT_MAX ? (int)request->threads : INT_MAX,
+    };
+    TRY(decode_inputs(rpc->arena, request->inputs, request->n_inputs, &diagnosis.inputs, err));
+    Outcome *outcome = NULL;
+    TRY(expect_outcome(rpc, &outcome, err));
+    diagnose(rpc->api->engine, &diagnosis, on_done, outcome);
+    return STATUS_OK;
+}
+
+Status rpc_admin_verify(Rpc *rpc, const void *message, Error *err) {
+    return start_diagnosis(rpc, message, engine_verify, err);
+}
+
+Status rpc_admin_tune(Rpc *rpc, const void *message, Error *err) {
+    return start_diagnosis(rpc, message, engine_tune, err);
 }

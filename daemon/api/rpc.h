@@ -23,7 +23,7 @@ typedef Status RpcHandler(Rpc *rpc, const void *message, Error *err);
 RpcHandler rpc_server_live, rpc_server_ready, rpc_model_ready, rpc_server_metadata,
     rpc_model_metadata, rpc_model_infer;
 RpcHandler rpc_admin_status, rpc_admin_models, rpc_admin_reload, rpc_admin_explain,
-    rpc_admin_profile, rpc_admin_trace;
+    rpc_admin_profile, rpc_admin_trace, rpc_admin_verify, rpc_admin_tune, rpc_admin_release;
 
 // Packs `message` into the call's arena.
 MUST_USE Status rpc_pack(Rpc *rpc, const ProtobufCMessage *message, WireBytes *packed, Error *err);

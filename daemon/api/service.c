@@ -43,6 +43,9 @@ static const Method methods[] = {
     {ADMIN("Models", models, rpc_admin_models)},
     {ADMIN("Reload", reload, rpc_admin_reload)},
     {ADMIN("Explain", explain, rpc_admin_explain)},
+    {ADMIN("Release", release, rpc_admin_release)},
+    {ADMIN("Verify", diagnosis, rpc_admin_verify)},
+    {ADMIN("Tune", diagnosis, rpc_admin_tune)},
     {ADMIN("Profile", profile, rpc_admin_profile)},
     {ADMIN("Trace", trace, rpc_admin_trace)},
 };
