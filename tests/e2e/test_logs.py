@@ -70,7 +70,7 @@ def test_the_journal_is_known_by_its_stream(tmp_path, is_the_journal, start):
 def logging_to_a_pipe(folder):
     """A daemon, and the pipe that is its standard error."""
     save(scale_model(2), folder / "models/net.onnx")
-    daemon = Daemon(folder, settings(log={"format": "json"}))
+    daemon = Daemon(folder, settings(log={"format": "json", "level": "error"}))
     os.mkfifo(daemon.log_path)
     reader = os.open(daemon.log_path, os.O_RDONLY | os.O_NONBLOCK)
     os.set_blocking(reader, True)
