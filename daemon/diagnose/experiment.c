@@ -1,7 +1,7 @@
 #include "diagnose/experiment.h"
 
 #include "base/json_writer.h"
-#include "cpu/running.h"
+#include "cpu/faults.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 enum { LOOKS_BEFORE_HANG = 4, MAX_REPORT_BYTES = 64 << 20 };
-static const int FATAL_SIGNALS[] = {SIGSEGV, SIGILL, SIGFPE, SIGBUS, SIGABRT};
 
 // What an experiment leaves for its parent.
 typedef struct {
@@ -30,7 +29,6 @@ typedef struct {
 
 // In an experiment.
 static Board *board;
-static Running *const volatile *main_thread_record;
 
 typedef struct {
     void *start;
@@ -65,9 +63,7 @@ static void copy_name(char *target, size_t capacity, const char *name) {
     target[length] = '\0';
 }
 
-// The main thread's record also speaks for its team.
-static void note_place(void) {
-    const Running *running = *main_thread_record;
+static void note_place(const Running *running) {
     Accident *place = &board->place;
     *place = (Accident){0};
     if (!running) {
@@ -81,37 +77,29 @@ static void note_place(void) {
     copy_name(place->impl, sizeof place->impl, running->impl);
 }
 
-static void on_fatal_signal(int number) {
-    static atomic_flag noted = ATOMIC_FLAG_INIT;
-    while (atomic_flag_test_and_set(&noted)) {
-        pause(); // another thread of the team came first, and ends the process
-    }
-    note_place();
-    signal(number, SIG_DFL);
-    raise(number);
+static void on_fault(const Fault *fault) {
+    note_place(fault->running);
+    board->place.signal = fault->sent_from_outside ? NULL : fault->signal;
 }
 
-// Planning has no beats, but moves from node to node.
+// On the main thread. Planning has no beats, but moves from node to node.
 static void on_asked_where(int number) {
     (void)number;
+    if (board->place.signal) {
+        return;
+    }
     const char *before = board->place.node;
-    note_place();
+    note_place(*running_slot());
     if (board->place.preparing && board->place.node != before) {
         experiment_beat();
     }
 }
 
 static void catch_signals(void) {
-    static char stack[256 << 10];
-    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    struct sigaction action = {.sa_handler = on_asked_where, .sa_flags = SA_RESTART | SA_ONSTACK};
-    sigfillset(&action.sa_mask);
-    sigaction(SIGUSR1, &action, NULL);
-    action.sa_handler = on_fatal_signal;
-    for (size_t i = 0; i < COUNT_OF(FATAL_SIGNALS); i++) {
-        sigaction(FATAL_SIGNALS[i], &action, NULL);
-    }
+    struct sigaction action = {.sa_handler = on_asked_where, .sa_flags = SA_RESTART};
     sigemptyset(&action.sa_mask);
+    sigaction(SIGUSR1, &action, NULL);
+    faults_catch(on_fault);
     sigprocmask(SIG_SETMASK, &action.sa_mask, NULL);
 }
 
@@ -120,7 +108,6 @@ static _Noreturn void perform(ExperimentBody body, void *context, Board *shared,
         _Exit(EXIT_FAILURE);
     }
     board = shared;
-    main_thread_record = running_slot();
     catch_signals();
     Text report = {0};
     board->status = body(context, &report, &board->error);
@@ -161,22 +148,12 @@ static bool watch(pid_t pid, const Board *shared, int hang_seconds, const sigset
     return false;
 }
 
-static const char *fatal_signal_name(int number) {
-    static const char *const names[] = {"SIGSEGV", "SIGILL", "SIGFPE", "SIGBUS", "SIGABRT"};
-    for (size_t i = 0; i < COUNT_OF(FATAL_SIGNALS); i++) {
-        if (FATAL_SIGNALS[i] == number) {
-            return names[i];
-        }
-    }
-    return NULL;
-}
-
 AccidentText accident_text(const Accident *accident) {
     AccidentText result;
     const char *when = accident->preparing ? " while it was created" : " while it ran";
     bool crashed = accident->outcome == OUTCOME_CRASHED;
     snprintf(result.text, sizeof result.text, "%s%s%s", crashed ? "crashed with " : "hung",
-             crashed ? fatal_signal_name(accident->signal) : "", accident->node ? when : "");
+             crashed ? accident->signal : "", accident->node ? when : "");
     return result;
 }
 
@@ -184,7 +161,7 @@ AccidentText accident_text(const Accident *accident) {
 static Status explain_end(bool ended, int wait_status, const Board *shared, Accident *accident,
                           Error *err) {
     int number = ended && WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-    if (ended && !fatal_signal_name(number)) {
+    if (ended && !shared->place.signal) {
         return FAIL(err, STATUS_INTERNAL, "the child process %s %d%s",
                     number ? "was ended by signal" : "exited with code",
                     number ? number : WEXITSTATUS(wait_status),
@@ -192,7 +169,6 @@ static Status explain_end(bool ended, int wait_status, const Board *shared, Acci
     }
     *accident = shared->place;
     accident->outcome = ended ? OUTCOME_CRASHED : OUTCOME_HUNG;
-    accident->signal = number;
     return FAIL(err, STATUS_INTERNAL, "%s%s %s", accident->node ? "node " : "the child process",
                 accident->node ? accident->node : "", accident_text(accident).text);
 }

@@ -12,9 +12,9 @@ enum { IMPL_CAPACITY = 128 };
 
 // A crash or a hang, and what was running.
 typedef struct {
-    Outcome outcome;  // OUTCOME_NONE if there was neither
-    int signal;       // 0 if it hung or exited
-    const char *node; // NULL if no kernel was running
+    Outcome outcome;    // OUTCOME_NONE if there was neither
+    const char *signal; // "SIGSEGV"; NULL if it hung
+    const char *node;   // NULL if no kernel was running
     const char *op;
     char impl[IMPL_CAPACITY];
     bool onednn;

@@ -17,6 +17,7 @@ static Status start_threads(Engine *engine, Error *err) {
     TRY(tracer_create(&engine->tracer, err));
     TRY(pool_create("opgate-loader", 1, MAX_QUEUED_TASKS, &engine->loader, err));
     TRY(pool_create("opgate-diagnose", 1, MAX_QUEUED_DIAGNOSES, &engine->diagnosis, err));
+    TRY(shadow_create(engine, &engine->shadow, err));
     return pool_create("opgate-worker", engine->threads, engine->start_config->max_queued_requests,
                        &engine->workers, err);
 }
@@ -47,9 +48,11 @@ void engine_destroy(Engine *engine) {
         return;
     }
     atomic_store(&engine->stopping, true);
+    shadow_stop(engine->shadow);
     pool_destroy(engine->loader);
     pool_destroy(engine->diagnosis);
     pool_destroy(engine->workers);
+    shadow_destroy(engine->shadow);
     for (int i = 0; engine->run_traces && i < engine->threads; i++) {
         run_trace_destroy(engine->run_traces[i]);
     }

@@ -111,6 +111,8 @@ Status infer_run_model(const InferJob *job, ModelRun *run, Error *err) {
     if (status == STATUS_OK) {
         served_model_note_shapes(model, request->inputs);
         tally_add_run(model->tally, request->trace, run->batch_size, run->run_ns);
+        shadow_offer(job->engine->shadow, model, request->inputs, request->threads,
+                     job->request->id);
     }
     return status;
 }

@@ -149,6 +149,7 @@ void engine_report_status(Engine *engine, Text *json) {
     text_append(json, generation ? generation->summary : EMPTY_SUMMARY);
     report_failed(generation, NULL, json);
     write_fallbacks(generation, json);
+    shadow_report(engine->shadow, json);
     write_counters(engine, generation ? generation->config : engine->start_config, json);
     json_end_object(json);
     generation_release(generation);

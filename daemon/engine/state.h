@@ -4,6 +4,7 @@
 
 #include "engine/pool.h"
 #include "engine/probe.h"
+#include "engine/shadow.h"
 #include "engine/statistics.h"
 
 typedef struct Operations Operations; // engine/operations_state.h
@@ -18,6 +19,7 @@ struct Engine {
     Pool *workers;
     Pool *loader;
     Pool *diagnosis; // its one thread waits for a child process
+    Shadow *shadow;
     Tracer *tracer;
     Statistics *statistics;
     RunTrace **run_traces;  // one for each worker, which only it touches; NULL until it needs it

@@ -14,6 +14,7 @@
 //   FAULT_IMPL      a pattern for the implementation's name: "brg*"
 //   FAULT_SHAPE     a pattern for the dimensions of the result: "1x8x*"
 //   FAULT_POST_OPS  if set, only primitives with a post-op
+//   FAULT_THREAD    a pattern for the name of the calling thread
 //   FAULT_WHILE     a path: only while that file exists
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -24,6 +25,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <dnnl.h>
@@ -67,10 +69,12 @@ static bool is_due(const char *action, const_dnnl_primitive_desc_t pd) {
     char event[64];
     snprintf(event, sizeof event, "%s:%s", action, dnnl_prim_kind2str(kind));
     const char *wanted = getenv("FAULT");
+    char thread[16] = "";
+    prctl(PR_GET_NAME, thread);
     const char *flag = getenv("FAULT_WHILE");
     return wanted && strcmp(wanted, event) == 0 && matches("FAULT_IMPL", impl) &&
-           shape_matches(pd) && (!getenv("FAULT_POST_OPS") || has_post_ops(pd)) &&
-           (!flag || access(flag, F_OK) == 0);
+           matches("FAULT_THREAD", thread) && shape_matches(pd) &&
+           (!getenv("FAULT_POST_OPS") || has_post_ops(pd)) && (!flag || access(flag, F_OK) == 0);
 }
 
 static double fault_size(double otherwise) {
@@ -157,7 +161,7 @@ dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive, dnnl_stre
         usleep((useconds_t)(fault_size(20) * 1000));
     }
     while (is_due("hang", pd)) {
-        sleep(1);
+        usleep(10000);
     }
     dnnl_status_t status = real(primitive, stream, nargs, args);
     for (int i = 0; status == dnnl_success && i < nargs; i++) {
