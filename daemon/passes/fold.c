@@ -1,5 +1,6 @@
 #include "passes/fold.h"
 
+#include "cpu/running.h"
 #include "ops/call.h"
 #include "passes/quantised_nodes.h"
 
@@ -62,7 +63,13 @@ static void try_folding(Folder *folder, Node *node, Arena *arena) {
         !spend(folder, &call)) {
         return;
     }
+    Running running = {.node = node->name,
+                       .op = node->op_type,
+                       .inputs = call.inputs,
+                       .input_count = call.input_count};
+    running_enter(&running);
     node->folded = op_call_evaluate(&call) == STATUS_OK;
+    running_leave(&running);
     node->folded_type = (node->input_count ? call.inputs : call.outputs)->dtype;
     for (int i = 0; i < node->output_count; i++) {
         if (node->folded && node->outputs[i] != NO_VALUE) {
