@@ -18,7 +18,9 @@ WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 LANGUAGE := -std=c11 -D_GNU_SOURCE $(WARNINGS)
 
-all: $(BUILD)/opgated client
+BENCH_SOURCES := $(wildcard daemon/kernelbench/*.c)
+
+all: $(BUILD)/opgated client $(if $(BENCH_SOURCES),$(BUILD)/opgate-bench)
 
 # The daemon
 
@@ -33,12 +35,15 @@ DAEMON_LIBS := -fopenmp $(if $(ONEDNN),$(ONEDNN_IN_PREFIX),-ldnnl) \
 
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
-SOURCES := $(wildcard daemon/*/*.c)
+SOURCES := $(filter-out $(BENCH_SOURCES),$(wildcard daemon/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED:.c=.o)
 
 objects: $(OBJECTS)
 
 $(BUILD)/opgated: $(BUILD)/daemon/main.o $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/opgate-bench: $(BENCH_SOURCES:%.c=$(BUILD)/%.o) $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
 # The kernels rely on the vectoriser, and on a*b+c becoming one instruction.

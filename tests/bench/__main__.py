@@ -10,13 +10,14 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import model_time, new_shapes, start_up, switch, throughput, tracing
+from bench import model_time, new_shapes, precision, start_up, switch, throughput, tracing
 from bench.workloads import RECIPES
 
 # Each part, and its rounds unless --rounds is given.
 PARTS = {
     "model-time": (model_time.run, 9),
     "throughput": (throughput.run, 3),
+    "precision": (precision.run, 9),
     "lengths": (new_shapes.run_lengths, 7),
     "image-sizes": (new_shapes.run_image_sizes, 7),
     "tiny": (throughput.run_tiny, 5),
@@ -31,7 +32,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="make bench BENCH='...'", description=__doc__)
     add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    add("--models", nargs="+", choices=RECIPES, default=list(RECIPES), help="for the first 2 parts")
+    add("--models", nargs="+", choices=RECIPES, default=list(RECIPES), help="for the first 3 parts")
     add("--threads", nargs="+", type=int, default=[1, 2], help="only model-time uses all of them")
     add("--rounds", type=int, help="at least 2; by default each part has its own number")
     add("--chart", type=Path, metavar="FILE", help="draw model-time's ratios as SVG")

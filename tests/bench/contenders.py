@@ -8,6 +8,7 @@ import time
 import onnxruntime
 import openvino
 
+from support import accuracy
 from support.daemon import Daemon, infer_inputs
 from support.graphs import assert_close
 
@@ -24,6 +25,9 @@ class InProcess:
     def check(self, workload):
         outputs = dict(zip(workload.expected, self.run(workload.feeds), strict=True))
         assert_close(outputs, workload.expected, TOLERANCE)
+
+    def first_output(self, feeds):
+        return self.run(feeds)[0].copy()  # OpenVINO reuses its buffer
 
     def seconds(self, all_feeds):
         times = []
@@ -44,6 +48,9 @@ class Served:
     def check(self, workload):
         assert_close(self.daemon.infer("model", workload.feeds), workload.expected, TOLERANCE)
 
+    def first_output(self, feeds):
+        return accuracy.served(self.daemon, "model")(feeds)
+
     def traces(self, all_feeds):
         requests = [(infer_inputs(feeds), next(self.ids)) for feeds in all_feeds]
         for inputs, request_id in requests:
@@ -55,9 +62,9 @@ class Served:
 
 
 @contextlib.contextmanager
-def opgate(path, threads, **config):
+def opgate(path, threads, env=None, **config):
     config = {"threads": threads, "models": {"model": {"path": path}}, **config}
-    with tempfile.TemporaryDirectory() as folder, Daemon(folder, config) as daemon:
+    with tempfile.TemporaryDirectory() as folder, Daemon(folder, config, env) as daemon:
         yield Served(daemon)
 
 
@@ -79,11 +86,11 @@ def onnxruntime_peer(path, threads):
 
 
 @contextlib.contextmanager
-def openvino_peer(path, threads):
+def openvino_peer(path, threads, precision="f32"):
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
     }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     yield InProcess(lambda feeds: request.infer(feeds, share_outputs=True).to_tuple())

@@ -19,9 +19,8 @@ def peak_flops():
     return float(subprocess.check_output([BUILD / "tests/bench/fma_peak"]))
 
 
-def burst(contender, load):
+def timing(contender, load):
     """A measure for take_turns: the median of a short run of the same request."""
-    contender.check(load)
     count = max(3, round(BURST_SECONDS / min(contender.seconds([load.feeds] * 3))))
     return lambda _: statistics.median(contender.seconds([load.feeds] * count))
 
@@ -32,7 +31,9 @@ def measure(load, threads, rounds):
             name: stack.enter_context(start(load.path, threads))
             for name, start in CONTENDERS.items()
         }
-        return take_turns({name: burst(c, load) for name, c in contenders.items()}, rounds)
+        for contender in contenders.values():
+            contender.check(load)
+        return take_turns({name: timing(c, load) for name, c in contenders.items()}, rounds)
 
 
 def judge(leads, natives):

@@ -12,8 +12,9 @@ from bench.workloads import Workload, minilm, ocr
 LONGEST = 256
 UNTIMED_REQUESTS = 1000
 LENGTHS_A_ROUND = 16
-SIDES = range(192, 641, 32)  # the detector takes multiples of 32
-SIZES_A_ROUND = 5
+# The detector takes multiples of 32. PaddleOCR shrinks a page's longer side to 960.
+SIDES = [range(192, 641, 32), range(640, 961, 32)]
+SIZES_A_ROUND = 3
 
 
 def run_lengths(options):
@@ -53,11 +54,16 @@ def run_lengths(options):
 
 
 def run_image_sizes(options):
-    """OCR detection at sizes from 192 to 640 a side, beside onnxruntime.
+    """OCR detection on small images and on whole pages, beside onnxruntime.
 
     Both get the same sizes, and neither sees one twice. Outputs are checked at other sizes.
     """
-    sizes = list(itertools.product(SIDES, SIDES))
+    for sides in SIDES:
+        time_image_sizes(options, sides)
+
+
+def time_image_sizes(options, sides):
+    sizes = list(itertools.product(sides, sides))
     random.Random(0).shuffle(sizes)
     checked = [Workload("ocr", *ocr("ocr_detection", *sizes.pop())) for _ in range(2)]
     rounds = [
@@ -77,4 +83,4 @@ def run_image_sizes(options):
     lead = ratio(times["onnxruntime"], times["opgate"])
     rows = [[f"{name}, mean ms", spread(seconds, scale=1e3)] for name, seconds in times.items()]
     rows.append(["Speed against onnxruntime", lead, "at least 1", lead.median >= 1])
-    print_verdicts("OCR detection at a new size each time", rows)
+    print_verdicts(f"OCR detection at a new size each time, {sides[0]} to {sides[-1]} a side", rows)

@@ -71,7 +71,7 @@ def minilm(tokens):
 
 
 def ocr(network, width, height):
-    page = samples.page(["Invoice 20481 is due"] * 8, width, 640).crop((0, 16, width, 16 + height))
+    page = samples.page(["Invoice 20481 is due"] * 8, width, 1024).crop((0, 16, width, 16 + height))
     return zoo.from_wheel(network), {"x": samples.ocr_tensor(page)}
 
 

@@ -8,6 +8,7 @@ import pytest
 from support.daemon import BUILD
 
 CPU_FLAGS = set(re.search(r"flags\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[0].split())
+HAS_AVX512 = {"avx512bw", "avx512vl", "avx512dq"} <= CPU_FLAGS
 HAS_BF16 = "avx512_bf16" in CPU_FLAGS
 
 # Where the CPU has AVX-512 but no bf16, this makes the daemon use oneDNN's emulation.
@@ -17,6 +18,6 @@ BF16_ENV = {
 }
 
 needs_bf16 = pytest.mark.skipif(
-    not {"avx512bw", "avx512vl", "avx512dq"} <= CPU_FLAGS,
+    not HAS_AVX512,
     reason="oneDNN has no bf16 kernels, real or emulated, for a CPU without AVX-512",
 )

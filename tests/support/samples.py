@@ -1,7 +1,7 @@
 """Inputs for the real models, made on the spot."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tokenizers import Tokenizer
 
 from support import zoo
@@ -19,7 +19,20 @@ def picture(batch, height, width):
         Image.fromarray(generator.integers(0, 256, (9, 9, 3), np.uint8)).resize((width, height))
         for _ in range(batch)
     ]
+    return _imagenet_tensor(images)
+
+
+def _imagenet_tensor(images):
     return np.ascontiguousarray((np.stack(images).transpose(0, 3, 1, 2) - 116.0) / 58, np.float32)
+
+
+def photographs():
+    """Three square crops of each photograph, and their mirror images: 48 batches of one."""
+    for path in zoo.photographs():
+        whole = Image.open(path).convert("RGB")
+        for corner in (0, 0.5, 1):
+            crop = ImageOps.fit(whole, (224, 224), bleed=0.1 * corner, centering=(corner, corner))
+            yield from (_imagenet_tensor([image]) for image in (crop, ImageOps.mirror(crop)))
 
 
 def bert_inputs(sentences, length=None):

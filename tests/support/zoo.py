@@ -1,5 +1,6 @@
 """Real models, fetched or exported on first use and cached outside git."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -24,6 +25,11 @@ WHEEL_FILES = {
     "silero_vad": ("silero-vad==6.3", "silero_vad/data", "silero_vad.onnx"),
 }
 
+PHOTOGRAPHS = [
+    *("astronaut.png", "camera.png", "chelsea.png", "coffee.png"),
+    *("coins.png", "motorcycle_left.png", "motorcycle_right.png", "rocket.jpg"),
+]
+
 
 def hub_file(repository, name):
     return Path(hf_hub_download(repository, name))
@@ -46,19 +52,36 @@ def cached(name, make):
     return folder / "model.onnx"
 
 
+@contextlib.contextmanager
+def _wheel(requirement):
+    with tempfile.TemporaryDirectory() as downloads:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+        options = ["--ignore-requires-python", "--only-binary", ":all:", "--dest", downloads]
+        subprocess.run([*pip, *options, requirement], check=True)
+        with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
+            yield wheel
+
+
 def from_wheel(name):
     """A model that its makers, or the makers of its runtime, ship in a Python package."""
     requirement, folder, file = WHEEL_FILES[name]
 
     def extract(path):
-        with tempfile.TemporaryDirectory() as downloads:
-            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-            options = ["--ignore-requires-python", "--dest", downloads]
-            subprocess.run([*pip, *options, requirement], check=True)
-            with zipfile.ZipFile(next(Path(downloads).glob("*.whl"))) as wheel:
-                path.write_bytes(wheel.read(f"{folder}/{file}"))
+        with _wheel(requirement) as wheel:
+            path.write_bytes(wheel.read(f"{folder}/{file}"))
 
     return cached(name, extract)
+
+
+def photographs():
+    """The paths of scikit-image's sample photographs of everyday things."""
+
+    def extract(path):
+        with _wheel("scikit-image==0.26.0") as wheel:
+            for name in PHOTOGRAPHS:
+                path.with_name(name).write_bytes(wheel.read(f"skimage/data/{name}"))
+
+    return [cached("photographs", extract).with_name(name) for name in PHOTOGRAPHS]
 
 
 def _export_python():
