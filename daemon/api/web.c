@@ -1,6 +1,7 @@
 #include "api/web_route.h"
 
 #include "base/log.h"
+#include "engine/reports.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,12 @@ static int http_status(Status status) {
 
 // --- Routes
 
+static Status web_metrics(Http1Call *call, const Api *api, Error *err) {
+    Text text = {0};
+    engine_write_metrics(api->engine, &text);
+    return web_reply(call, "text/plain; version=0.0.4; charset=utf-8", &text, err);
+}
+
 static Status web_live(Http1Call *call, const Api *api, Error *err) {
     (void)api, (void)err;
     return reply_json(call, 200, "{\"live\":true}\n");
@@ -52,7 +59,7 @@ static Status web_ready(Http1Call *call, const Api *api, Error *err) {
 
 typedef struct {
     const char *method; // GET also answers HEAD
-    const char *path;
+    const char *path;   // a "*" at the end stands for anything; the first match decides
     WebHandler *handler;
     size_t body_limit;
 } Route;
@@ -60,7 +67,22 @@ typedef struct {
 static const Route ROUTES[] = {
     {"GET", "/v2/health/live", web_live, UNUSED_BODY_BYTES},
     {"GET", "/v2/health/ready", web_ready, UNUSED_BODY_BYTES},
+    {"GET", "/metrics", web_metrics, UNUSED_BODY_BYTES},
+    {"GET", "/", web_page_file, UNUSED_BODY_BYTES},
+    {"GET", "/page/status", web_page_status, UNUSED_BODY_BYTES},
+    {"GET", "/page/profile", web_page_profile, UNUSED_BODY_BYTES},
+    {"GET", "/page/*", web_page_file, UNUSED_BODY_BYTES},
 };
+
+static const Route *find_route(const char *path) {
+    for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {
+        size_t length = strcspn(route->path, "*");
+        if (strncmp(route->path, path, length) == 0 && (route->path[length] || !path[length])) {
+            return route;
+        }
+    }
+    return NULL;
+}
 
 static void refuse_path(Http1Call *call) {
     const char *path = call->request->path;
@@ -75,18 +97,16 @@ static void refuse_path(Http1Call *call) {
 static void refuse_method(Http1Call *call, const Route *route) {
     const char *allowed = strcmp(route->method, "GET") == 0 ? "GET, HEAD" : route->method;
     Error err;
-    error_set(&err, "%s does not take %s, only %s", route->path, call->request->method, allowed);
+    error_set(&err, "%.200s does not take %s, only %s", call->request->path, call->request->method,
+              allowed);
     http1_fail(call, 405, arena_printf(call->arena, "Allow: %s\r\n", allowed), err.message);
 }
 
 static void open_call(Http1Call *call) {
     Http1Request *request = call->request;
-    const Route *route = ROUTES;
-    while (route < ROUTES + COUNT_OF(ROUTES) && strcmp(route->path, request->path) != 0) {
-        route++;
-    }
+    const Route *route = find_route(request->path);
     const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
-    if (route == ROUTES + COUNT_OF(ROUTES)) {
+    if (!route) {
         refuse_path(call);
     } else if (strcmp(route->method, method) != 0) {
         refuse_method(call, route);

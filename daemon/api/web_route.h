@@ -8,7 +8,7 @@
 // gone, or that it will: from another thread, by a letter to the Api's mailbox.
 typedef Status WebHandler(Http1Call *call, const Api *api, Error *err);
 
-WebHandler web_page, web_page_script, web_page_style, web_page_status, web_page_profile;
+WebHandler web_page_file, web_page_status, web_page_profile;
 
 // Answers 200 with `text`, unless it fails. It takes the text either way.
 MUST_USE Status web_reply(Http1Call *call, const char *content_type, Text *text, Error *err);

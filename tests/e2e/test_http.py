@@ -1,15 +1,17 @@
 """The HTTP listener, through curl, Python's client and raw sockets."""
 
 import http.client
+import fcntl
 import json
+import os
 import signal
 import socket
 import subprocess
 
 import pytest
 
-from support.daemon import BUILD, PATIENCE, Daemon
-from support.operating import save, scale_model
+from support.daemon import BUILD, PATIENCE, Daemon, free_port, wait_for
+from support.operating import chain_model, save, scale_model
 
 LIVE = b"GET /v2/health/live HTTP/1.1\r\nHost: h\r\n"
 HEAD_LIMIT = BODY_LIMIT = 64 << 10
@@ -173,6 +175,33 @@ def test_a_stop_closes_idle_connections_and_finishes_a_begun_request(serve):
         status, headers, _ = begun.reply()
         assert (status, headers["Connection"]) == (200, "close")
     assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_it_is_live_but_not_ready_while_models_load(daemon, tmp_path):
+    """Warm-up stalls when oneDNN writes its log to a pipe that is full."""
+    save(chain_model(), tmp_path / "m.onnx")
+    home = f"127.0.0.1:{free_port()}"
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+
+    def status(path):
+        return curl("--output", os.devnull, "--write-out", "%{http_code}", f"http://{home}{path}")
+
+    flags = ["--grpc=unix:slow.sock", "--admin=unix:slow-admin.sock", "--http", home]
+    command = [BUILD / "opgated", tmp_path / "m.onnx", *flags]
+    options = {"env": {**os.environ, "ONEDNN_VERBOSE": "2"}, "cwd": daemon.socket_folder.name}
+    with subprocess.Popen(command, stdout=writer, **options) as process:
+        try:
+            wait_for(lambda: status("/v2/health/live") == "200", "the daemon to be live")
+            paths = ["/metrics", "/page/status", "/page/profile?model=m", "/v2/health/ready"]
+            assert list(map(status, paths)) == ["200", "200", "503", "503"]
+            assert json.loads(curl(f"http://{home}/page/status"))["models"] == []
+            os.read(reader, 1 << 20)
+            wait_for(lambda: status("/v2/health/ready") == "200", "the daemon to be ready")
+        finally:
+            process.kill()
+            os.close(reader)
+            os.close(writer)
 
 
 def test_a_busy_address_stops_the_start(daemon):
