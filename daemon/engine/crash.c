@@ -188,7 +188,7 @@ static void witness(const Fault *fault) {
     bool is_noted = with_model && *note_path && write_note(&crash);
 
     Sink sink = {.fd = -1};
-    put_phrase(&sink, "crashed with ", crash.signal, "");
+    put_phrase(&sink, CRASH_LINE_OPENING, crash.signal, "");
     if (with_model) {
         put_culprit(&sink, &crash.running, is_noted);
     } else {

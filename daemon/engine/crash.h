@@ -3,6 +3,7 @@
 #define OPGATE_ENGINE_CRASH_H
 
 #define CRASH_FILE "crash.json"
+#define CRASH_LINE_OPENING "crashed with "
 
 // From now on a fault leaves a note, and then ends the process by its signal. With a NULL
 // `state_dir` the note only goes to the log. Call it on the main thread, after dnn_isa_cap and

@@ -5,6 +5,7 @@
 #include "cpu/running.h"
 #include "engine/catalog.h"
 #include "engine/node_lists.h"
+#include "engine/rehearsal.h"
 #include "engine/serving.h"
 #include "onnx/import.h"
 #include "passes/prepare.h"
@@ -74,6 +75,9 @@ static Status load_model(const Build *build, ServedModel *entry, Running *runnin
     if (loaded) {
         *model = model_retain(loaded);
         return STATUS_OK;
+    }
+    if (build->options->is_trial) {
+        TRY(rehearse_load(entry->path, build->options->stopping, err));
     }
     TRY(onnx_import(entry->path, model, err));
     TRY(signature_check_model(*model, err));

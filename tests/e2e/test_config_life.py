@@ -1,0 +1,206 @@
+"""The config file over time: who reloaded it, watching it, and a start that finds it invalid."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support.daemon import BUILD, PATIENCE, wait_for
+from support.graphs import backends
+from support.operating import (
+    CHAIN_FEEDS,
+    VERBOSE,
+    chain_model,
+    factor_of,
+    refused_reload,
+    save,
+    scale_model,
+    status,
+    verbose_infer,
+)
+from support.restarts import BASE, unsound, unstarted
+
+MATMUL_OFF = {**BASE, "onednn": {"ops_off": ["MatMul"]}}
+WATCH = {**BASE, "watch": True}
+
+
+@pytest.fixture
+def make(tmp_path):
+    with unstarted(tmp_path) as maker:
+        yield maker
+
+
+def matmul_backend(daemon):
+    return backends(daemon.traced_infer("m", CHAIN_FEEDS)[1])["matmul"]
+
+
+def edit(daemon, old, new):
+    text = daemon.config_path.read_text()
+    assert old in text
+    daemon.config_path.write_text(text.replace(old, new))
+
+
+def wait_for_generation(daemon, number):
+    wait_for(lambda: status(daemon)["generation"] >= number, f"generation {number}")
+
+
+def test_the_log_and_the_history_say_who_moved_what(serve):
+    daemon = serve({"m": chain_model()}, BASE)
+    moved = len(daemon.reload(MATMUL_OFF)["changes"])
+    asker = f"uid {os.geteuid()}, pid {os.getpid()}"
+    line = (
+        rf"node matmul \(MatMul\) moved from onednn \S+ to native \S+ \(ops_off\), asked by {asker}"
+    )
+    assert re.search(line, daemon.log())
+    refused_reload(daemon, {"onedn": {}})
+    daemon.write_config(BASE)
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: len(status(daemon)["reloads"]) == 3, "the reload")
+    assert [
+        (r["asked_by"], r["ok"], r["generation"], r["moved"]) for r in status(daemon)["reloads"]
+    ] == [
+        ("SIGHUP", True, 3, moved),
+        (asker, False, 2, 0),
+        (asker, True, 2, moved),
+    ]
+    assert re.search(rf"{asker} +2 +0 +refused: .*onedn: unknown key", daemon.cli("status").stdout)
+
+
+def test_status_says_when_the_file_differs_and_survives_a_disk_that_hangs(serve, tmp_path):
+    daemon = serve({"m": chain_model()}, BASE, unsound(HANG_OPENING=tmp_path / "hang"))
+    assert not status(daemon)["config_file_differs"]
+    daemon.write_config(MATMUL_OFF)
+    wait_for(lambda: "differs from what is live" in daemon.cli("status").stdout, "the difference")
+    daemon.reload()
+    wait_for(lambda: not status(daemon)["config_file_differs"], "the difference to go")
+
+    (tmp_path / "hang").touch()
+    try:
+        assert all(status(daemon)["ready"] for _ in range(3))
+        assert matmul_backend(daemon) == "native"
+    finally:
+        (tmp_path / "hang").unlink()
+
+
+# --- A start that finds the file invalid
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"MatMul"', '"MatMull"', 'unknown op "MatMull"'),
+        ('"models",', '"models', "no closing quote"),
+        ('"ops_off"', '"nodes_off": "rleu", "ops_off"', 'node named "rleu"'),
+        ('"onednn"', '"models": {"m": {"onednn": {"nodes_off": "matmull"}}}, "onednn"', "matmull"),
+        ('"models"', '"nowhere"', "cannot read the model_repository"),
+    ],
+)
+def test_the_last_accepted_config_stands_in(make, old, new, complaint):
+    daemon = make({"m": chain_model(), "other": scale_model(2)}).start()
+    daemon.reload(MATMUL_OFF)
+    edit(daemon, old, new)
+    assert complaint in refused_reload(daemon)
+    daemon.process.terminate()
+    daemon.wait_for_death()
+    daemon.start()
+    assert matmul_backend(daemon) == "native"
+    assert complaint in status(daemon)["stand_in_config"]["error"]
+    assert "the last accepted config" in daemon.log()
+    assert "REFUSED at start-up" in daemon.cli("status").stdout
+    check = [BUILD / "opgated", "--check", "--config", daemon.config_path]
+    assert subprocess.run(check, capture_output=True, timeout=PATIENCE).returncode == 2
+
+    daemon.reload(BASE)
+    assert (matmul_backend(daemon), status(daemon)["stand_in_config"]) == ("onednn", None)
+
+
+@pytest.mark.parametrize("way", ["flag", "systemd"])
+def test_a_file_that_is_gone_needs_the_folder_from_elsewhere(make, tmp_path, way):
+    flags = ["--state-dir", tmp_path / "state"] if way == "flag" else []
+    daemon = make(
+        {"m": scale_model(2)}, env={} if flags else {"STATE_DIRECTORY": f"{tmp_path}/a:/b"}
+    )
+    daemon.write_config({"model_repository": "models"})
+    daemon.start(*flags).config_path.unlink()
+    assert factor_of(daemon.restart(*flags), "m") == 2
+    assert "cannot be read" in status(daemon)["stand_in_config"]["error"]
+
+
+@pytest.mark.parametrize("obstacle", ["damaged", "another file's"])
+def test_with_nothing_to_stand_in_a_bad_config_exits_2(make, tmp_path, obstacle):
+    daemon = make({"m": scale_model(2)}).start()
+    daemon.process.terminate()
+    daemon.wait_for_death()
+    edit(daemon, '"trace"', '"trase"')
+    if obstacle == "damaged":
+        (daemon.state / "accepted-config.json").write_text('{"format": 1, "text": ')
+    else:
+        daemon.config_path = daemon.config_path.rename(tmp_path / "second.json")
+    assert daemon.launch().wait(PATIENCE) == 2
+
+
+# --- Watching
+
+
+def test_watch_follows_writes_renames_and_mistakes(serve):
+    daemon = serve({"m": chain_model()}, WATCH)
+    daemon.write_config({**MATMUL_OFF, **WATCH})  # by a rename
+    wait_for_generation(daemon, 2)
+    assert matmul_backend(daemon) == "native"
+    edit(daemon, "MatMul", "Rleu")  # in place
+    wait_for(lambda: not status(daemon)["last_reload"]["ok"], "the refusal")
+    edit(daemon, "Rleu", "Relu")
+    wait_for(lambda: status(daemon)["last_reload"]["ok"], "the reload")
+    assert matmul_backend(daemon) == "onednn"
+
+    daemon.config_path.touch()
+    time.sleep(1)
+    history = [(r["asked_by"], r["ok"]) for r in status(daemon)["reloads"]]
+    assert history == [("watch", True), ("watch", False), ("watch", True)]
+
+
+def test_watch_follows_a_config_map(make, tmp_path):
+    daemon = make({"m": chain_model()})
+    for name, config in [("..first", WATCH), ("..second", {**MATMUL_OFF, **WATCH})]:
+        daemon.write_config(config)
+        (tmp_path / name).mkdir()
+        daemon.config_path.rename(tmp_path / name / "opgate.json")
+    (tmp_path / "..data").symlink_to("..first")
+    daemon.config_path.symlink_to("..data/opgate.json")
+    daemon.start()
+    (tmp_path / "..data_tmp").symlink_to("..second")
+    (tmp_path / "..data_tmp").replace(tmp_path / "..data")
+    wait_for_generation(daemon, 2)
+    assert matmul_backend(daemon) == "native"
+
+
+def test_watch_waits_for_a_model_that_is_being_copied(serve, tmp_path):
+    daemon = serve({"m": scale_model(2)}, WATCH)
+    with (tmp_path / "new.onnx").open("wb", buffering=0) as file:
+        daemon.write_config({**WATCH, "models": {"new": {"path": "new.onnx"}}})
+        content = scale_model(3).SerializeToString()
+        for byte in content:
+            file.write(bytes([byte]))
+            time.sleep(2.5 / len(content))
+    wait_for_generation(daemon, 2)
+    assert factor_of(daemon, "new") == 3
+    save(scale_model(4), tmp_path / "models/m/2/model.onnx")
+    wait_for_generation(daemon, 3)
+    assert factor_of(daemon, "m") == 4
+    assert "failed to load" not in daemon.log()
+
+
+# --- onednn.max_isa
+
+
+@pytest.mark.parametrize(("cap", "variable"), [("SSE41", "AVX2"), ("avx2", "SSE41")])
+def test_max_isa_and_the_environment_both_cap(serve, cap, variable):
+    environment = {**VERBOSE, "ONEDNN_MAX_CPU_ISA": variable}
+    daemon = serve({"m": chain_model()}, {"onednn": {"max_isa": cap}}, environment)
+    assert verbose_infer(daemon, "m", CHAIN_FEEDS)[2]
+    assert "isa:Intel SSE4.1" in daemon.stdout_path.read_text()
+    report = daemon.reload({**BASE, "onednn": {"max_isa": "all"}})
+    assert report["restart_needed"] == ["state_dir", "onednn.max_isa"]
