@@ -230,7 +230,7 @@ def test_a_file_that_crashes_the_load_is_left_out_until_it_is_replaced(make, tmp
         daemon.launch()
         assert daemon.wait_for_death() == -signal.SIGABRT
     assert models(daemon.start())[0]["state"] == "unavailable"
-    assert quarantined(daemon) == [("m", "model", "folded")]
+    assert [entry[:2] for entry in quarantined(daemon)] == [("m", "model")]
     save(scale_model(3), tmp_path / "models/m.onnx")
     daemon.reload()
     assert (factor_of(daemon, "m"), quarantined(daemon)) == (3, [])

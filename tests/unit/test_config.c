@@ -200,6 +200,36 @@ static void flags_make_a_config(void **state) {
     assert_holds(err.message, "\"det.v2\" is repeated");
 }
 
+static void the_state_dir_is_found_in_a_broken_file(void **state) {
+    (void)state;
+    static const char *const texts[] = {
+        "{\"state_dir\": \"s\", \"onednn\": {",
+        "{\"a\": \"no closing quote,\n \"state_dir\" : \"s\"}",
+        "{// \"state_dir\": \"old\"\n /* \"state_dir\": \"older\" */ state_dir: \"\\u0073\"}",
+        "{\"a\": \"unix://x\" \"state_dir\": \"s\"}",
+        "{/* never closed\n \"state_dir\": \"s\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        assert_int_equal(load(texts[i]), STATUS_INVALID_ARGUMENT);
+        assert_int_equal(config_salvage(&(ConfigSource){.file = "c.json"}, &config, &err),
+                         STATUS_OK);
+        assert_in_folder(config->state_dir, "/s");
+    }
+}
+
+static void the_state_dir_comes_from_the_flag_then_the_file_then_systemd(void **state) {
+    (void)state;
+    setenv("STATE_DIRECTORY", "/first:/second", 1);
+    assert_int_equal(load("{}"), STATUS_OK);
+    assert_string_equal(config->state_dir, "/first");
+    assert_int_equal(load("{\"state_dir\": \"/file\"}"), STATUS_OK);
+    assert_string_equal(config->state_dir, "/file");
+    assert_int_equal(load_source((ConfigSource){.file = "c.json", .state_dir = "flag"}), STATUS_OK);
+    assert_in_folder(config->state_dir, "/flag");
+    assert_holds(config->warnings[0], "state_dir is ignored");
+    unsetenv("STATE_DIRECTORY");
+}
+
 static void the_default_admin_folder_must_be_private(void **state) {
     (void)state;
     assert_int_equal(load("{}"), STATUS_OK);
@@ -233,6 +263,8 @@ int main(void) {
         cmocka_unit_test(slips_are_refused_with_their_place),
         cmocka_unit_test(the_environment_is_a_level_of_its_own),
         cmocka_unit_test(flags_make_a_config),
+        cmocka_unit_test(the_state_dir_is_found_in_a_broken_file),
+        cmocka_unit_test(the_state_dir_comes_from_the_flag_then_the_file_then_systemd),
         cmocka_unit_test(the_default_admin_folder_must_be_private),
     };
     return cmocka_run_group_tests(tests, enter_folder, remove_folder);
