@@ -30,15 +30,22 @@ def both(tmp_path_factory):
         yield rig
 
 
-@pytest.fixture(scope="session")
-def portable(tmp_path_factory):
-    """Like `both`, with the native kernels that any CPU can run."""
-    folder = tmp_path_factory.mktemp("portable")
-    with contextlib.closing(BothBackends(folder, {"OPGATE_NATIVE_ISA": "portable"})) as rig:
-        yield rig
+def capped_at(isa):
+    """Like `both`, with the native kernels for that instruction set or an older one."""
+
+    @pytest.fixture(scope="session", name=isa)
+    def fixture(tmp_path_factory):
+        folder = tmp_path_factory.mktemp(isa)
+        with contextlib.closing(BothBackends(folder, {"OPGATE_NATIVE_ISA": isa})) as rig:
+            yield rig
+
+    return fixture
 
 
-@pytest.fixture(params=["both", "portable"])
+avx2, portable = capped_at("avx2"), capped_at("portable")
+
+
+@pytest.fixture(params=["both", "avx2", "portable"])
 def each_isa(request):
-    """Runs the test with `both` and again with `portable`."""
+    """Runs the test with each of those fixtures."""
     return request.getfixturevalue(request.param)

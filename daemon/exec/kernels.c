@@ -144,14 +144,15 @@ static Status try_onednn(Chooser *chooser, Reason *reason) {
 
 static Status use_native(Chooser *chooser, Reason reason) {
     OpCall *call = &chooser->attempt;
-    bool is_forced = reason != REASON_NATIVE_FASTER && reason != REASON_NO_KERNEL;
+    bool by_choice = reason == REASON_NATIVE_FASTER || reason == REASON_NO_KERNEL;
     bool computes = !(chooser->head->call.node->op->flags & OP_MOVES_DATA);
-    chooser->dtype_reason = is_forced && computes ? DTYPE_REASON_NATIVE : NULL;
+    chooser->dtype_reason = !by_choice && computes ? DTYPE_REASON_NATIVE : NULL;
     // Followers that the lists allow on oneDNN run there, whatever became of their head.
     int most = chooser->head->task->may_use_onednn ? 0 : chooser->follower_count;
     for (int fused = most; fused >= 0; fused--) {
         TRY(start_attempt(chooser, fused));
-        call->precision = reason == REASON_NATIVE_FASTER ? call->precision : PRECISION_F32;
+        call->precision =
+            by_choice || reason == REASON_UNSUPPORTED ? call->precision : PRECISION_F32;
         TRY(op_call_prepare_native(call));
         if (!call->kernel.declined) {
             return STATUS_OK;
