@@ -16,7 +16,9 @@ typedef struct {
     const char *impl;         // NULL if it has no kernel of its own
     const Node *fused_into;   // NULL unless another node's kernel computes it
     const char *dtype_reason; // static: why it is not in the precision asked for; or NULL
-    double flops;             // floating-point or integer operations in one call; 0 if not known
+    const char
+        *passed_over; // static: the best implementation that `impls_off` turned down, or NULL
+    double flops;     // floating-point or integer operations in one call; 0 if not known
 } KernelChoice;
 
 typedef struct {
