@@ -82,8 +82,7 @@ static void write_axes(const Window *window, char letter, size_t field, int less
     const char *names = &"dhw"[MAX_WINDOW_RANK - window->rank];
     for (int i = 0; i < window->rank; i++) {
         const int64_t *value = (const int64_t *)((const char *)&window->axes[i] + field);
-        text_printf(text, "%c%c%" PRId64, letter, names[i],
-                    *value - less);
+        text_printf(text, "%c%c%" PRId64, letter, names[i], *value - less);
     }
 }
 
