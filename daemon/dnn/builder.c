@@ -56,7 +56,8 @@ static bool is_slow_reference(const_dnnl_primitive_desc_t pd) {
 }
 
 // Moves `pd` on to the first implementation that may be used.
-static Decline find_usable_impl(const ImplFilter *impls, dnnl_primitive_desc_t pd) {
+static Decline find_usable_impl(DnnBuild *build, dnnl_primitive_desc_t pd) {
+    const ImplFilter *impls = &build->impls;
     Decline why = DECLINE_UNSUPPORTED;
     do {
         if (is_slow_reference(pd)) {
@@ -66,6 +67,7 @@ static Decline find_usable_impl(const ImplFilter *impls, dnnl_primitive_desc_t p
             return DECLINE_NONE;
         }
         why = DECLINE_IMPLS_OFF;
+        build->passed_over = build->passed_over ? build->passed_over : lasting_name(impl_of(pd));
     } while (dnnl_primitive_desc_next_impl(pd) == dnnl_success);
     return why;
 }
@@ -122,7 +124,7 @@ Status dnn_add_stage(DnnBuild *build, dnnl_status_t made, dnnl_primitive_desc_t 
         return build->declined ? STATUS_OK : dnn_check(made, "set up its primitive", build->err);
     }
     if (!build->declined) {
-        build->declined = find_usable_impl(&build->impls, pd);
+        build->declined = find_usable_impl(build, pd);
     }
     Status status = build->declined ? STATUS_OK : append_stage(build, pd);
     dnnl_primitive_desc_destroy(pd);

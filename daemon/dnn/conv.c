@@ -162,6 +162,7 @@ static Status add_with_given_weights(DnnBuild *build, const Problem *problem) {
     dnnl_primitive_desc_t pd = NULL;
     dnnl_status_t made = create(problem, problem->any_weights, &pd);
     TRY(dnn_add_stage(&trial, made, pd));
+    build->passed_over = trial.passed_over;
     if (trial.declined) {
         build->declined = trial.declined;
         return STATUS_OK;

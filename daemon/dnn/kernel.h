@@ -38,6 +38,7 @@ typedef struct {
     // that oneDNN itself failed.
     Decline declined;
     DnnKernel *kernel;
+    const char *passed_over; // the best implementation that the filter turned down; static
     int summed_input; // unless 0, the kernel adds onto this input, best in that input's own memory
 } DnnBuild;
 

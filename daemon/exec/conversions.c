@@ -82,6 +82,7 @@ static Status try_onednn(Planner *planner, const Tensor *from, const Tensor *to,
     running_enter(&running);
     Status status = op_use_dnn(&call, dnn_reorder(&call.dnn, from, to));
     running_leave(&running);
+    step->choice.passed_over = call.dnn.passed_over;
     TRY(planner_judge_onednn(planner, NULL, status, call.kernel.declined, reason));
     if (*reason == REASON_NONE) {
         step->kernel = call.kernel;

@@ -16,6 +16,7 @@ typedef struct {
     int fused;                         // the followers in it
     bool lowers;                       // it asks for bf16 where the model has f32
     const char *dtype_reason;          // why it does not, though that was tried
+    const char *passed_over;           // as in KernelChoice
 } Chooser;
 
 // Whether the next follower extends the fusion. Its errors are left for its own turn.
@@ -122,6 +123,7 @@ static Status ask_onednn(Chooser *chooser, Reason *reason) {
         running_enter(&running);
         Status status = op_call_prepare_onednn(call, planner_impl_filter(planner));
         running_leave(&running);
+        chooser->passed_over = chooser->passed_over ? chooser->passed_over : call->dnn.passed_over;
         TRY(planner_judge_onednn(planner, call->node, status, call->kernel.declined, reason));
         if (*reason != REASON_UNSUPPORTED && *reason != REASON_IMPLS_OFF) {
             break;
@@ -215,6 +217,7 @@ static Status commit(Chooser *chooser, Reason reason) {
             call->kernel.dtype_reason ? call->kernel.dtype_reason : chooser->dtype_reason,
         .impl = call->kernel.impl,
         .flops = call->flops,
+        .passed_over = chooser->passed_over,
     };
     for (int i = 0; i <= chooser->fused; i++) {
         TRY(placement_note(planner, &head->task[i], choice, call->node));

@@ -97,7 +97,7 @@ Status placement_note(Planner *planner, const Task *task, KernelChoice choice, c
             precision_reason(&planner->program->precision, node, choice.dtype, choice.dtype_reason);
         if (host && host->id != node->id) {
             noted.choice.flops = 0;
-            noted.choice.impl = NULL;
+            noted.choice.impl = noted.choice.passed_over = NULL;
             noted.choice.fused_into = planner->model->nodes[host->id];
         }
         TRY(PLAN_APPEND(planner, choices, choice_count));
