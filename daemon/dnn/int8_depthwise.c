@@ -18,7 +18,7 @@ typedef struct {
     int64_t channels;
     int64_t lines; // of output in a tile; the last of an image moves back, to be as tall
     int64_t tiles; // for each image
-    size_t sums_offset, primitive_offset, thread_bytes;
+    size_t codes_offset, sums_offset, thread_bytes;
 } Depthwise;
 
 static int64_t input_extent(const WindowAxis *axis, int64_t outputs) {
@@ -30,13 +30,12 @@ typedef struct {
     const IntegerRun *run;
 } Job;
 
-static Status compute_tiles(const void *context, int64_t begin, int64_t end, int thread,
-                            Error *err) {
+static Status compute_tiles(const void *context, int64_t begin, int64_t end, Int8Thread *thread) {
     const Depthwise *kernel = ((const Job *)context)->kernel;
     const IntegerRun *run = ((const Job *)context)->run;
     const int64_t pixels = kernel->across.output;
-    uint8_t *codes = (uint8_t *)run->scratch + (size_t)thread * kernel->thread_bytes;
-    int32_t *sums = (int32_t *)(codes + kernel->sums_offset);
+    uint8_t *codes = (uint8_t *)int8_scratch(thread) + kernel->codes_offset;
+    int32_t *sums = (int32_t *)(int8_scratch(thread) + kernel->sums_offset);
     RowTerms terms;
     integer_row_terms(&run->a, 0, 1, &terms);
     for (int64_t index = begin; index < end; index++) {
@@ -46,8 +45,7 @@ static Status compute_tiles(const void *context, int64_t begin, int64_t end, int
         image_read(run, image, first * kernel->down.stride,
                    input_extent(&kernel->down, kernel->lines),
                    input_extent(&kernel->across, pixels), codes);
-        TRY(int8_run_primitive(kernel->primitive, codes, kernel->weights, sums,
-                               codes + kernel->primitive_offset, err));
+        TRY(int8_run_primitive(thread, codes, kernel->weights, sums));
         SumTile tile = {.sums = sums + (wanted - first) * pixels * kernel->channels,
                         .stride = kernel->channels,
                         .rows = (first + kernel->lines - wanted) * pixels,
@@ -65,8 +63,14 @@ static Status run_depthwise(const DnnInt8 *base, const IntegerRun *run, Error *e
     enum { COST = 4 };
     const Depthwise *kernel = (const Depthwise *)base;
     int64_t products = kernel->lines * kernel->across.output * kernel->channels * run->product->k;
-    return int8_share_tiles(run->product->conv->batch * kernel->tiles, products * COST,
-                            compute_tiles, &(Job){kernel, run}, err);
+    Int8Tiles tiles = {.primitive = kernel->primitive,
+                       .count = run->product->conv->batch * kernel->tiles,
+                       .products = products * COST,
+                       .compute = compute_tiles,
+                       .context = &(Job){kernel, run},
+                       .scratch = run->scratch,
+                       .thread_bytes = kernel->thread_bytes};
+    return int8_compute_tiles(&tiles, err);
 }
 
 static int32_t middle_code(const Quantised *b) {
@@ -152,10 +156,12 @@ static Status add_primitive(DnnBuild *build, Depthwise *kernel, const Shape *wei
     TRY(dnn_describe(build, &sums, &primitive.sums));
     TRY(dnn_describe_strided(build, DTYPE_S8, weights, NULL, &primitive.weights));
     TRY(int8_add_primitive(build, &primitive));
-    if (!build->declined && !is_exact(build->kernel)) {
-        build->declined = DECLINE_UNSUPPORTED;
+    if (build->declined || !is_exact(build->kernel)) {
+        build->declined = build->declined ? build->declined : DECLINE_UNSUPPORTED;
+        return STATUS_OK;
     }
-    int8_reserve(&kernel->thread_bytes, tensor_bytes(&codes));
+    int8_reserve(&kernel->thread_bytes, dnn_kernel_scratch_bytes(build->kernel));
+    kernel->codes_offset = int8_reserve(&kernel->thread_bytes, tensor_bytes(&codes));
     kernel->sums_offset = int8_reserve(&kernel->thread_bytes, tensor_bytes(&sums));
     return STATUS_OK;
 }
@@ -183,8 +189,6 @@ Status int8_depthwise(DnnBuild *build, const IntegerProduct *product, const Quan
         return STATUS_OK;
     }
     made->primitive = build->kernel;
-    made->primitive_offset =
-        int8_reserve(&made->thread_bytes, dnn_kernel_scratch_bytes(made->primitive));
     made->base.scratch_bytes = made->thread_bytes * (size_t)parallel_width();
     return pack(build, made, b, &weights);
 }

@@ -29,21 +29,35 @@ typedef struct {
     dnnl_dims_t strides, gaps;
 } Int8Primitive;
 
-// Adds it as the build's stage.
+// Adds it as the build's stage, which only int8_compute_tiles can run.
 MUST_USE Status int8_add_primitive(DnnBuild *build, const Int8Primitive *primitive);
 
-MUST_USE Status int8_run_primitive(const DnnKernel *primitive, const uint8_t *codes,
-                                   const void *weights, int32_t *sums, void *scratch, Error *err);
+// One thread's hold on a primitive. oneDNN's memory objects take as long to make as a small tile
+// does to compute, so they last for all of the thread's tiles.
+typedef struct Int8Thread Int8Thread;
+
+// Its share of the run's scratch.
+char *int8_scratch(const Int8Thread *thread);
+
+MUST_USE Status int8_run_primitive(Int8Thread *thread, const uint8_t *codes, const void *weights,
+                                   int32_t *sums);
 
 // Whether the implementation adds products straight into 32 bits. The CPU having VNNI is not
 // enough: `impls_off` can lead to an implementation that does not use it.
 bool int8_has_vnni(const DnnKernel *primitive);
 
-// Shares `count` tiles of about `products` products each among the team.
-typedef Status (*TileRange)(const void *context, int64_t begin, int64_t end, int thread,
-                            Error *err);
-MUST_USE Status int8_share_tiles(int64_t count, int64_t products, TileRange body,
-                                 const void *context, Error *err);
+typedef struct {
+    const DnnKernel *primitive;
+    int64_t count;
+    int64_t products; // in each tile, roughly
+    Status (*compute)(const void *context, int64_t begin, int64_t end, Int8Thread *thread);
+    const void *context;
+    char *scratch;
+    size_t thread_bytes; // of it; each thread's part starts with the primitive's own
+} Int8Tiles;
+
+// Shares the tiles among the team.
+MUST_USE Status int8_compute_tiles(const Int8Tiles *tiles, Error *err);
 
 // int8_weights.c
 

@@ -6,14 +6,14 @@
 
 enum {
     BAND_CODE_BYTES = 256 << 10,
-    TALLEST_BAND = 512,
+    TALLEST_BAND = 2048,
     SHORTEST_SHARED_BAND = 24, // below this, threads do better to share the panels
     MOST_PACKED_PANELS = 4096,
 };
 
 // Offsets in one thread's scratch.
 typedef struct {
-    size_t room, upper, aside, terms, row_sums, sums, upper_sums, primitive, total;
+    size_t room, upper, aside, terms, row_sums, sums, upper_sums, total;
 } Places;
 
 typedef struct {
@@ -37,6 +37,7 @@ typedef struct {
 // One thread's state.
 typedef struct {
     const Job *job;
+    Int8Thread *thread;
     char *scratch;
     int64_t item;
     int64_t first_row;
@@ -70,14 +71,12 @@ static const int8_t *plain_panel(const Job *job, int64_t panel) {
     return job->weights.plain + (size_t)panel * panel_bytes(&job->tiled->panels);
 }
 
-static Status multiply(const Worker *worker, const uint8_t *codes, int64_t panel, int32_t *sums,
-                       Error *err) {
+static Status multiply(const Worker *worker, const uint8_t *codes, int64_t panel, int32_t *sums) {
     const Job *job = worker->job;
     const Tiled *tiled = job->tiled;
     const void *weights =
         job->weights.packed ? job->weights.packed[panel] : plain_panel(job, panel);
-    TRY(int8_run_primitive(tiled->primitive, codes, weights, sums,
-                           worker->scratch + tiled->places.primitive, err));
+    TRY(int8_run_primitive(worker->thread, codes, weights, sums));
     if (worker->survey->may_be_wide) {
         redo_wide_rows(codes, tiled->rows, &tiled->panels, plain_panel(job, panel), sums);
     }
@@ -103,16 +102,16 @@ static void finish(const Worker *worker, int64_t column) {
     integer_finish(&run->result, &tile);
 }
 
-static Status compute_tile(const Worker *worker, int64_t across, Error *err) {
+static Status compute_tile(const Worker *worker, int64_t across) {
     const Job *job = worker->job;
     const Tiled *tiled = job->tiled;
     const Panels *panels = &tiled->panels;
     const int64_t panel = integer_b_item(job->run->product, worker->item) * panels->count + across;
     int32_t *sums = (int32_t *)(worker->scratch + tiled->places.sums);
-    TRY(multiply(worker, worker->band.codes, panel, sums, err));
+    TRY(multiply(worker, worker->band.codes, panel, sums));
     if (worker->guard.is_split) {
         int32_t *upper_sums = (int32_t *)(worker->scratch + tiled->places.upper_sums);
-        TRY(multiply(worker, worker->guard.upper, panel, upper_sums, err));
+        TRY(multiply(worker, worker->guard.upper, panel, upper_sums));
         sums_add(upper_sums, sums, tiled->rows * panels->width);
     } else if (worker->guard.aside_count) {
         guard_add_aside(&worker->guard, panels, plain_panel(job, panel), sums);
@@ -121,14 +120,14 @@ static Status compute_tile(const Worker *worker, int64_t across, Error *err) {
     return STATUS_OK;
 }
 
-static Status compute_tiles(const void *context, int64_t begin, int64_t end, int thread,
-                            Error *err) {
+static Status compute_tiles(const void *context, int64_t begin, int64_t end, Int8Thread *thread) {
     const Job *job = context;
     const Tiled *tiled = job->tiled;
     const Places *places = &tiled->places;
-    char *scratch = (char *)job->run->scratch + (size_t)thread * places->total;
+    char *scratch = int8_scratch(thread);
     Worker worker = {
         .job = job,
+        .thread = thread,
         .scratch = scratch,
         .band = {.rows = tiled->rows,
                  .depth = tiled->panels.depth,
@@ -141,7 +140,7 @@ static Status compute_tiles(const void *context, int64_t begin, int64_t end, int
         if (index == begin || index % tiled->panels.count == 0) {
             start_band(&worker, index / tiled->panels.count);
         }
-        TRY(compute_tile(&worker, index % tiled->panels.count, err));
+        TRY(compute_tile(&worker, index % tiled->panels.count));
     }
     return STATUS_OK;
 }
@@ -153,9 +152,14 @@ static Status run_tiled(const DnnInt8 *kernel, const IntegerRun *run, Error *err
         job.weights = int8_weights_write(run->product, &tiled->panels, &run->b,
                                          (char *)run->scratch + tiled->weights_offset);
     }
-    return int8_share_tiles(run->product->items * tiled->bands * tiled->panels.count,
-                            tiled->rows * (int64_t)panel_bytes(&tiled->panels), compute_tiles, &job,
-                            err);
+    Int8Tiles tiles = {.primitive = tiled->primitive,
+                       .count = run->product->items * tiled->bands * tiled->panels.count,
+                       .products = tiled->rows * (int64_t)panel_bytes(&tiled->panels),
+                       .compute = compute_tiles,
+                       .context = &job,
+                       .scratch = run->scratch,
+                       .thread_bytes = tiled->places.total};
+    return int8_compute_tiles(&tiles, err);
 }
 
 // As tall as the cache allows, and then as many as the threads share evenly. Threads that share a
@@ -206,11 +210,11 @@ static void lay_out_scratch(Tiled *tiled, const IntegerProduct *product) {
     const size_t codes = rows * (size_t)tiled->panels.depth;
     const size_t sums = rows * (size_t)tiled->panels.width * sizeof(int32_t);
     const size_t aside = (size_t)guard_capacity(&tiled->panels, tiled->rows);
+    int8_reserve(&at->total, dnn_kernel_scratch_bytes(tiled->primitive));
     at->room = int8_reserve(&at->total, codes);
     at->sums = int8_reserve(&at->total, sums);
     at->terms = int8_reserve(&at->total, rows * sizeof(RowTerms));
     at->row_sums = int8_reserve(&at->total, rows * sizeof(int32_t));
-    at->primitive = int8_reserve(&at->total, dnn_kernel_scratch_bytes(tiled->primitive));
     at->aside = int8_reserve(&at->total, aside * sizeof(AsideCode));
     at->upper = int8_reserve(&at->total, codes);
     at->upper_sums = int8_reserve(&at->total, sums);

@@ -92,7 +92,8 @@ static size_t column_bytes(const Panels *panels) {
 }
 
 size_t survey_bytes(const Panels *panels) {
-    return HEADER_BYTES + 2 * column_bytes(panels) + align_up((size_t)panels->depth);
+    return HEADER_BYTES + 2 * column_bytes(panels) +
+           align_up((size_t)(panels->depth / 2 + EXCESS_OVERHANG) * sizeof(uint16_t));
 }
 
 static const void *survey_part(const Survey *survey, size_t offset) {
@@ -143,6 +144,9 @@ PER_ISA(survey_panel, PanelJob) {
         }
         excess[pair] = (uint16_t)(most - SAFE_PAIR);
         survey->most_excess = GREATER_OF(excess[pair], survey->most_excess);
+    }
+    for (int i = 0; i < EXCESS_OVERHANG; i++) {
+        excess[job->panels->depth / 2 + i] = excess[i];
     }
     survey_columns(job, magnitudes, sums);
 }

@@ -47,7 +47,9 @@ void survey_add(const IntegerProduct *product, const Panels *panels, const Quant
 const int32_t *survey_column_sums(const Survey *survey);
 const int32_t *survey_zeros(const Survey *survey, const Panels *panels);
 
-// By pair of rows 2i and 2i + 1: how far the magnitude of their sum passes 128 in any column.
+// By pair of rows 2i and 2i + 1: how far the magnitude of their sum passes 128 in any column. It
+// then starts again, for EXCESS_OVERHANG more, so that a vector may run on into A's next row.
+enum { EXCESS_OVERHANG = 64 };
 const uint16_t *survey_excess(const Survey *survey, const Panels *panels);
 
 // Writes scales that bring an f32 B into s8 with no excess: one for each column, all alike if

@@ -32,54 +32,68 @@ INLINED void copy_run(uint8_t *target, const uint8_t *source, int64_t count) {
     }
 }
 
-// A convolution's input, and the output pixel whose window is read.
+// The windows of some adjacent pixels in one line of a convolution's output.
 typedef struct {
     const uint8_t *codes; // of the group's first channel
     int64_t channels;     // of the group
     int64_t pixel_bytes;
     uint8_t padding;
     Window window;
-    int64_t image;
-    int64_t place[MAX_WINDOW_RANK];
-} Cursor;
+    int64_t first, count; // along the line
+    int64_t depth;
+} Segment;
 
-INLINED void read_window(const Cursor *at, int64_t k, uint8_t *row) {
-    const WindowAxis *axes = at->window.axes;
-    const int64_t channels = at->channels;
-    TapRange taps[MAX_WINDOW_RANK];
-    int64_t starts[MAX_WINDOW_RANK];
-    int64_t inside = channels;
-    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
-        starts[axis] = window_start(&axes[axis], at->place[axis]);
-        taps[axis] = window_taps(&axes[axis], at->place[axis]);
-        inside *= taps[axis].end - taps[axis].begin;
-    }
-    if (inside < k) {
-        memset(row, at->padding, (size_t)k);
-    }
-    const bool adjacent = axes[2].dilation == 1 && channels == at->pixel_bytes;
-    const int64_t run = adjacent ? taps[2].end - taps[2].begin : 1;
-    for (int64_t d = taps[0].begin; d < taps[0].end; d++) {
-        int64_t plane = at->image * axes[0].input + starts[0] + d * axes[0].dilation;
-        for (int64_t h = taps[1].begin; h < taps[1].end; h++) {
-            int64_t line = plane * axes[1].input + starts[1] + h * axes[1].dilation;
-            for (int64_t w = taps[2].begin; w < taps[2].end; w += run) {
-                int64_t pixel = line * axes[2].input + starts[2] + w * axes[2].dilation;
-                copy_run(row + ((d * axes[1].kernel + h) * axes[2].kernel + w) * channels,
-                         at->codes + pixel * at->pixel_bytes, run * channels);
+// Writes the taps that each window has in one line of the input, which is NULL in the padding.
+INLINED void read_line(const Segment *segment, const uint8_t *line, uint8_t *target) {
+    const WindowAxis axis = segment->window.axes[2];
+    const int64_t channels = segment->channels;
+    const int64_t pixel_bytes = segment->pixel_bytes;
+    const int64_t depth = segment->depth;
+    const int64_t end = segment->first + segment->count;
+    const bool adjacent = line && axis.dilation == 1 && channels == pixel_bytes;
+    for (int64_t pixel = segment->first; pixel < end; pixel++, target += depth) {
+        const int64_t start = window_start(&axis, pixel);
+        if (adjacent && start >= 0 && start + axis.kernel <= axis.input) {
+            copy_run(target, line + start * channels, axis.kernel * channels);
+            continue;
+        }
+        for (int64_t tap = 0; tap < axis.kernel; tap++) {
+            const int64_t source = start + tap * axis.dilation;
+            if (line && source >= 0 && source < axis.input) {
+                copy_run(target + tap * channels, line + source * pixel_bytes, channels);
+            } else {
+                memset(target + tap * channels, segment->padding, (size_t)channels);
             }
         }
     }
 }
 
-INLINED void advance(Cursor *at) {
-    for (int axis = MAX_WINDOW_RANK - 1; axis >= 0; axis--) {
-        if (++at->place[axis] < at->window.axes[axis].output) {
-            return;
+// `index` counts the lines of all the output.
+INLINED void read_segment(const Segment *segment, int64_t index, uint8_t *target) {
+    const WindowAxis *axes = segment->window.axes;
+    const int64_t image = index / axes[1].output / axes[0].output;
+    const int64_t front = window_start(&axes[0], index / axes[1].output % axes[0].output);
+    const int64_t top = window_start(&axes[1], index % axes[1].output);
+    for (int64_t d = 0; d < axes[0].kernel; d++) {
+        for (int64_t h = 0; h < axes[1].kernel; h++) {
+            const int64_t z = front + d * axes[0].dilation;
+            const int64_t y = top + h * axes[1].dilation;
+            const uint8_t *line = NULL;
+            if (z >= 0 && z < axes[0].input && y >= 0 && y < axes[1].input) {
+                line = segment->codes + ((image * axes[0].input + z) * axes[1].input + y) *
+                                            axes[2].input * segment->pixel_bytes;
+            }
+            read_line(segment, line, target);
+            target += axes[2].kernel * segment->channels;
         }
-        at->place[axis] = 0;
     }
-    at->image++;
+}
+
+// The codes past k meet weights of 0. They are cleared so that no result rests on stale memory.
+INLINED void clear_ends(const Band *band, int64_t k) {
+    for (int64_t i = 1; band->depth > k && i <= band->rows; i++) {
+        memset(band->room + i * band->depth - 4, 0, 4);
+    }
 }
 
 PER_ISA(read_windows, Reading) {
@@ -87,20 +101,18 @@ PER_ISA(read_windows, Reading) {
     const Tensor *values = job->run->a.values;
     const Band *band = job->band;
     const int64_t channels = product->conv->group_inputs;
-    Cursor at = {.codes = (const uint8_t *)values->data + job->item * channels,
-                 .channels = channels,
-                 .pixel_bytes = channels * product->items,
-                 .padding = (uint8_t)integer_zero_at(&job->run->a, 0),
-                 .window = window_as_3d(&product->conv->window),
-                 .image = job->first_row};
-    for (int axis = MAX_WINDOW_RANK - 1; axis >= 0; axis--) {
-        at.place[axis] = at.image % at.window.axes[axis].output;
-        at.image /= at.window.axes[axis].output;
-    }
-    for (int64_t i = 0; i < band->rows; i++, advance(&at)) {
-        uint8_t *row = band->room + i * band->depth;
-        memset(row + band->depth - 4, 0, 4);
-        read_window(&at, product->k, row);
+    Segment segment = {.codes = (const uint8_t *)values->data + job->item * channels,
+                       .channels = channels,
+                       .pixel_bytes = channels * product->items,
+                       .padding = (uint8_t)integer_zero_at(&job->run->a, 0),
+                       .window = window_as_3d(&product->conv->window),
+                       .depth = band->depth};
+    const int64_t pixels = segment.window.axes[2].output;
+    clear_ends(band, product->k);
+    for (int64_t i = 0; i < band->rows; i += segment.count) {
+        segment.first = (job->first_row + i) % pixels;
+        segment.count = min_i64(pixels - segment.first, band->rows - i);
+        read_segment(&segment, (job->first_row + i) / pixels, band->room + i * band->depth);
     }
     if (values->dtype == DTYPE_S8) {
         flip_signs(band->room, band->room, band->rows * band->depth);
@@ -131,10 +143,10 @@ PER_ISA(read_rows, Reading) {
     const Tensor *values = job->run->a.values;
     const Band *band = job->band;
     const int64_t k = job->run->product->k;
+    clear_ends(band, k);
     for (int64_t i = 0; i < band->rows; i++) {
         uint8_t *row = band->room + i * band->depth;
         const int64_t start = (job->first_row + i) * k;
-        memset(row + band->depth - 4, 0, 4);
         if (values->dtype == DTYPE_F32) {
             band->terms[i] = quantise_row((const float *)values->data + start, k, row);
         } else if (values->dtype == DTYPE_S8) {

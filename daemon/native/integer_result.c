@@ -8,6 +8,8 @@
 enum {
     LINE = 1024,      // the most columns whose terms are at hand at once
     BYTE_VECTOR = 64, // loops that store bytes take so many at a time
+    PREFETCH_BYTES = 1024,
+    SHORTEST_JOINED = 256,
 };
 
 Rounding rounding_to(DType dtype, float scale, int32_t zero, const float *bounds) {
@@ -125,16 +127,17 @@ INLINED void store_line(const IntegerResult *result, const Terms *terms, const i
     }
 }
 
-// Where rows are adjacent and leave part of a vector over, several make one line. Returns how many,
-// with their terms repeated.
+// Where rows are adjacent, and short or leave part of a vector over, several make one line. Returns
+// how many, with their terms repeated.
 INLINED int64_t join_rows(const IntegerResult *result, const SumTile *tile, Terms *terms) {
     const int64_t count = tile->columns;
-    if (tile->terms_by_row || count % BYTE_VECTOR == 0 || count != tile->stride ||
-        count != result->width) {
+    if (tile->terms_by_row || count != tile->stride || count != result->width) {
         return 1;
     }
     int64_t rows = 1;
-    for (; rows * count % BYTE_VECTOR != 0 && (rows + 1) * count <= LINE; rows++) {
+    for (; (rows * count % BYTE_VECTOR != 0 || rows * count < SHORTEST_JOINED) &&
+           (rows + 1) * count <= LINE;
+         rows++) {
         memcpy(terms->offsets + rows * count, terms->offsets, (size_t)count * sizeof(uint32_t));
         memcpy(terms->scales + rows * count, terms->scales, (size_t)count * sizeof(float));
         memcpy(terms->shifts + rows * count, terms->shifts, (size_t)count * sizeof(float));
@@ -151,6 +154,18 @@ INLINED void take_out_b_zeros(const SumTile *tile) {
         INDEPENDENT
         for (int64_t j = 0; j < count; j++) {
             sums[j] -= zeros[j] * row_sum;
+        }
+    }
+}
+
+// A tile's rows lie too far apart for the CPU to fetch the next ones by itself.
+INLINED void prefetch_line(const IntegerResult *result, int64_t at, int64_t count, size_t size) {
+    const char *y = (const char *)result->y->data + (size_t)at * size;
+    const Tensor *others = result->residual.codes;
+    for (size_t byte = 0; byte < (size_t)count * size; byte += BUFFER_ALIGNMENT) {
+        __builtin_prefetch(y + byte, 1);
+        if (others) {
+            __builtin_prefetch((const char *)others->data + at + byte);
         }
     }
 }
@@ -172,7 +187,13 @@ PER_ISA(store_tile, Finishing) {
     }
     set_row_terms(result, tile, tile->row_terms[0], &terms);
     const int64_t joined = join_rows(result, tile, &terms);
+    const size_t size = dtype_size(result->y->dtype);
+    const int64_t ahead = ceil_div(PREFETCH_BYTES, tile->columns * (int64_t)size);
     for (int64_t i = 0; i < tile->rows; i += joined) {
+        if (i + ahead + joined <= tile->rows) {
+            prefetch_line(result, (tile->y_row + i + ahead) * result->width + tile->y_column,
+                          joined * tile->columns, size);
+        }
         if (tile->terms_by_row && i > 0) {
             set_row_terms(result, tile, tile->row_terms[i], &terms);
         }

@@ -5,21 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
 typedef uint16_t __attribute__((may_alias, aligned(1))) Pair;
 
 enum {
     SATURATES = 1 << 15, // the bit that a bound above INT16_MAX has
     LOWER_PART = 128,    // two such codes times two weights of -128 just fit
-    PAIRS_AT_ONCE = 32,
-    BYTES_AT_ONCE = 2048,
-    // Setting a code aside costs about what so many products do in the kernel.
-    ASIDE_COST = 8192,
-    MOST_ASIDE = 16, // one code in so many
+    PAIRS_AT_ONCE = EXCESS_OVERHANG,
+    PAIRS_IN_RUN = 16 * PAIRS_AT_ONCE,
+    // Setting a code aside takes as long as so many of the kernel's products, and so many more for
+    // each column. Both are doubled, as the search is wasted if the codes turn out too many.
+    ASIDE_COST = 2400,
+    ASIDE_COLUMN_COST = 10,
 };
 
 int64_t guard_capacity(const Panels *panels, int64_t rows) {
-    int64_t codes = rows * panels->depth;
-    return min_i64(codes * panels->count * panels->width / ASIDE_COST, codes / MOST_ASIDE);
+    const int64_t columns = panels->count * panels->width;
+    return rows * panels->depth * columns / (ASIDE_COST + ASIDE_COLUMN_COST * columns);
 }
 
 // No weight passes 128, nor a pair's sum 128 + excess. So the smaller code meets that sum at most,
@@ -32,63 +37,74 @@ INLINED uint16_t pair_bound(uint16_t pair, uint16_t excess) {
     return (uint16_t)((uint16_t)(smaller * excess) + (uint16_t)(larger << 7));
 }
 
-INLINED bool any_may_saturate(const Pair *pairs, int64_t count, const uint16_t *excess,
-                              int64_t excess_step) {
+INLINED bool any_may_saturate(const Pair *pairs, int64_t count, uint16_t excess) {
     uint16_t bits = 0;
     for (int64_t i = 0; i < count; i++) {
-        bits |= pair_bound(pairs[i], excess[i * excess_step]);
+        bits |= pair_bound(pairs[i], excess);
     }
     return bits & SATURATES;
 }
 
+// Bit i is set if pair i of `count`, at most PAIRS_AT_ONCE, may saturate.
+INLINED uint64_t which_may_saturate(const Pair *pairs, int64_t count, const uint16_t *excess) {
+    _Alignas(BUFFER_ALIGNMENT) uint8_t tops[PAIRS_AT_ONCE] = {0};
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        tops[i] = (uint8_t)(pair_bound(pairs[i], excess[i]) >> 8);
+    }
+    uint64_t bits = 0;
+#if defined(__x86_64__)
+    for (int i = 0; i < PAIRS_AT_ONCE; i += (int)sizeof(__m128i)) {
+        bits |= (uint64_t)_mm_movemask_epi8(_mm_load_si128((const __m128i *)(tops + i))) << i;
+    }
+#else
+    for (int i = 0; i < PAIRS_AT_ONCE; i++) {
+        bits |= (uint64_t)(tops[i] >> 7) << i;
+    }
+#endif
+    return bits;
+}
+
 typedef struct {
-    const Panels *panels;
-    const Survey *survey;
+    const uint16_t *excess;
+    uint16_t most_excess;
+    int64_t capacity;
     Band *band;
     BandGuard *guard;
 } Guarding;
 
-// Lists the second code of each pair of that row that may saturate, while there is room.
-INLINED void list_row(const Guarding *job, int64_t row, int64_t capacity) {
+// Lists the second code of each of the band's pairs in that range that may saturate. False once
+// there is no more room.
+INLINED bool list_run(const Guarding *job, uint32_t first, uint32_t end) {
     BandGuard *guard = job->guard;
-    const uint8_t *codes = job->band->codes + row * job->band->depth;
-    const Pair *pairs = (const Pair *)codes;
-    const uint16_t *excess = survey_excess(job->survey, job->panels);
-    const int64_t count = job->band->depth / 2;
-    for (int64_t first = 0; first < count; first += PAIRS_AT_ONCE) {
-        const int64_t end = min_i64(first + PAIRS_AT_ONCE, count);
-        if (end - first == PAIRS_AT_ONCE &&
-            !any_may_saturate(pairs + first, PAIRS_AT_ONCE, excess + first, 1)) {
-            continue;
-        }
-        for (int64_t i = first; i < end; i++) {
-            if (!(pair_bound(pairs[i], excess[i]) & SATURATES)) {
-                continue;
+    const uint8_t *codes = job->band->codes;
+    const uint32_t depth = (uint32_t)job->band->depth;
+    for (; first < end; first += PAIRS_AT_ONCE) {
+        const Pair *pairs = (const Pair *)codes + first;
+        const uint16_t *excess = job->excess + first % (depth / 2);
+        uint64_t bits = end - first >= PAIRS_AT_ONCE
+                            ? which_may_saturate(pairs, PAIRS_AT_ONCE, excess)
+                            : which_may_saturate(pairs, end - first, excess);
+        for (; bits; bits &= bits - 1) {
+            if (guard->aside_count == job->capacity) {
+                return false;
             }
-            if (guard->aside_count == capacity) {
-                guard->is_split = true;
-                return;
-            }
+            const uint32_t at = 2 * (first + (uint32_t)__builtin_ctzll(bits)) + 1;
             guard->aside[guard->aside_count++] =
-                (AsideCode){(uint16_t)row, (uint16_t)(2 * i + 1), codes[2 * i + 1]};
+                (AsideCode){(uint16_t)(at / depth), (uint16_t)(at % depth), codes[at]};
         }
     }
+    return true;
 }
 
-// The largest excess clears most runs of rows at one look.
+// The largest excess clears most runs at one look.
 PER_ISA(list_band, Guarding) {
-    const Band *band = job->band;
-    const int64_t capacity = guard_capacity(job->panels, band->rows);
-    const int64_t step = ceil_div(BYTES_AT_ONCE, band->depth);
-    for (int64_t first = 0; first < band->rows && !job->guard->is_split; first += step) {
-        const int64_t end = min_i64(first + step, band->rows);
-        if (!any_may_saturate((const Pair *)(band->codes + first * band->depth),
-                              (end - first) * band->depth / 2, &job->survey->most_excess, 0)) {
-            continue;
-        }
-        for (int64_t row = first; row < end && !job->guard->is_split; row++) {
-            list_row(job, row, capacity);
-        }
+    const Pair *pairs = (const Pair *)job->band->codes;
+    const int64_t count = job->band->rows * job->band->depth / 2;
+    for (int64_t first = 0; first < count && !job->guard->is_split; first += PAIRS_IN_RUN) {
+        const int64_t end = min_i64(first + PAIRS_IN_RUN, count);
+        job->guard->is_split = any_may_saturate(pairs + first, end - first, job->most_excess) &&
+                               !list_run(job, (uint32_t)first, (uint32_t)end);
     }
 }
 
@@ -107,7 +123,8 @@ PER_ISA(split_band, Guarding) {
 }
 
 void guard_band(const Panels *panels, const Survey *survey, Band *band, BandGuard *guard) {
-    Guarding job = {panels, survey, band, guard};
+    Guarding job = {survey_excess(survey, panels), survey->most_excess,
+                    guard_capacity(panels, band->rows), band, guard};
     guard->aside_count = 0;
     guard->is_split = false;
     if (survey->most_excess) {

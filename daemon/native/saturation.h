@@ -16,7 +16,7 @@ typedef struct {
     uint8_t code;
 } AsideCode;
 
-// A band has fewer rows than this, and its rows are no longer.
+// A band has fewer rows than this, and its rows are no longer. In all it is far below 4 GiB.
 enum { DEEPEST_BAND = 1 << 16 };
 
 typedef struct {

@@ -84,6 +84,9 @@ static Status prepare_operands(OpCall *call) {
     params->product.conv = params->is_conv ? &params->conv : NULL;
     params->epilogue = *call->epilogue;
     set_layouts(call);
+    if (form_of(call)->other.values != NOWHERE) {
+        call->kernel.in_place = INPUT_BIT(form_of(call)->other.values);
+    }
     // A vector on the right drops the columns' axis, of which the epilogue speaks.
     if (!epilogue_is_empty(call->epilogue) &&
         call->inputs[form_of(call)->b.values].shape.rank < 2) {
