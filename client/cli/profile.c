@@ -1,7 +1,6 @@
 #include "cli/profile.h"
 
 #include "cli/console.h"
-#include "cli/record.h"
 #include "cli/table.h"
 #include "cli/units.h"
 
@@ -44,7 +43,7 @@ static void add_rows(Lines *lines, const cJSON *profile, const char *list, bool 
         Line *line = line_for(lines, field(row, "name") ? string(row, "name") : op, op);
         struct Side *side = is_now ? &line->now : &line->before;
         const char *backend = string(row, "backend");
-        const char *kernel = node_kernel_text(lines->arena, row);
+        const char *kernel = field(row, "fused_into") ? "(fused)" : string(row, "impl");
         kernel = *kernel ? FORMAT(lines->arena, "%s %s", backend, kernel) : backend;
         side->kernel = side->row ? FORMAT(lines->arena, "%s, %s", side->kernel, kernel) : kernel;
         side->us += number(row, "us");

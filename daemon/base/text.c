@@ -99,6 +99,10 @@ static bool is_control(uint32_t code) {
 static void append_escaped(Text *text, const char *string, bool json) {
     const char *run = string;
     while (*string) {
+        if (*string >= ' ' && *string <= '~' && *string != '"' && *string != '\\') {
+            string++;
+            continue;
+        }
         uint32_t code = 0;
         int length = decode_utf8((const unsigned char *)string, &code);
         bool quoted = json && length == 1 && (code == '"' || code == '\\');

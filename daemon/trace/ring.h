@@ -28,7 +28,7 @@ struct EntryTest {
 // The number to read after, so as to get the latest `count` entries that pass.
 uint64_t ring_rewind(TraceRing *ring, EntryTest *test, uint32_t count);
 
-enum { RING_PAGE_ENTRIES = 512 };
+enum { RING_PAGE_ENTRIES = 128 };
 
 typedef struct {
     TraceEntry *entries[RING_PAGE_ENTRIES]; // release each
