@@ -75,8 +75,8 @@ typedef struct OpgateRequest OpgateRequest;
 OpgateRequest *opgate_request_new(const char *model);
 void opgate_request_free(OpgateRequest *request);
 
-// A request remembers the first of these calls that fails, and sending it fails with that status and
-// a message. So it is enough to check the call that sends it.
+// A request remembers the first of these calls that fails, and sending it fails with that status
+// and a message. So it is enough to check the call that sends it.
 OpgateStatus opgate_request_set_version(OpgateRequest *request, const char *version);
 
 // The reply and the server's trace repeat the id.

@@ -18,9 +18,8 @@ struct TraceFile {
     bool rotates;
     int64_t part_bytes; // the most that one file may hold
     int64_t size;       // or less, if something else has cut the file
-    bool pruned;
-    bool unfinished; // it ends in part of a line
-    bool abandoned;  // its reader has stopped
+    bool unfinished;    // it ends in part of a line
+    bool abandoned;     // its reader has stopped
 };
 
 typedef struct {
@@ -147,6 +146,18 @@ static Status shift_files(const TraceFile *file, Error *err) {
     return STATUS_OK;
 }
 
+void trace_file_take_over(TraceFile *file, const TraceFile *old) {
+    if (file->rotates) {
+        // The old one may have grown or rotated it since. If this fails, what is open serves.
+        struct stat info;
+        Error err;
+        (void)attach(file, file->path, &info, &err);
+        prune(file);
+    } else if (old && strcmp(old->path, file->path) == 0) {
+        file->unfinished = old->unfinished;
+    }
+}
+
 static bool has_room(const TraceFile *file, size_t bytes) {
     return file->size + file->unfinished + (int64_t)bytes <= file->part_bytes;
 }
@@ -155,10 +166,6 @@ static Status make_room(TraceFile *file, size_t bytes, Error *err) {
     if ((int64_t)bytes > file->part_bytes) {
         return FAIL(err, STATUS_RESOURCE_EXHAUSTED,
                     "a line of %zu bytes is more than a quarter of trace.max_bytes", bytes);
-    }
-    if (!file->pruned) {
-        prune(file);
-        file->pruned = true;
     }
     struct stat info;
     if (!has_room(file, bytes)) {

@@ -13,9 +13,12 @@ typedef struct TraceFile TraceFile;
 // Whether the file could be opened, without creating it. `path` is absolute, or NULL for none.
 MUST_USE Status trace_file_check(const char *path, Error *err);
 
-// Opens it for appending. All the files together stay within `max_bytes` from the first line on.
+// Opens it for appending. All the files together stay within `max_bytes` once it takes over.
 MUST_USE Status trace_file_open(const char *path, int64_t max_bytes, TraceFile **file, Error *err);
 void trace_file_close(TraceFile *file); // accepts NULL
+
+// Call it before the first line. `old` was written until now, and may be NULL.
+void trace_file_take_over(TraceFile *file, const TraceFile *old);
 
 // Appends a line, which ends in its newline. A failure leaves no part of it in a regular file.
 // It waits for a full pipe, but once `*hurry` is set, only briefly and only once.

@@ -68,6 +68,9 @@ static void take_next_file(Spool *spool) {
     spool->has_next_file = spool->has_warned = false;
     atomic_store(&spool->hurry, spool->stopping);
     pthread_mutex_unlock(&spool->lock);
+    if (spool->file) {
+        trace_file_take_over(spool->file, old);
+    }
     trace_file_close(old);
     pthread_mutex_lock(&spool->lock);
 }

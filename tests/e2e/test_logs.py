@@ -4,10 +4,13 @@ import contextlib
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -66,6 +69,18 @@ def test_the_journal_is_known_by_its_stream(tmp_path, is_the_journal, start):
         assert re.match(start + ".*absent.json", ours.recv(4096).decode())
 
 
+def test_the_line_of_a_crash_has_the_same_form(tmp_path):
+    save(scale_model(2), tmp_path / "models/net.onnx")
+    daemon = Daemon(tmp_path, settings(log={"format": "json"})).start()
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_CORE, (0, 0))
+    before = time.time()
+    daemon.process.send_signal(signal.SIGABRT)
+    assert daemon.process.wait(PATIENCE) == -signal.SIGABRT
+    event = json.loads(next(line for line in daemon.log().splitlines() if "SIGABRT" in line))
+    assert event["level"] == "error"
+    assert before - 0.01 <= datetime.fromisoformat(event["time"]).timestamp() <= time.time()
+
+
 @contextlib.contextmanager
 def logging_to_a_pipe(folder):
     """A daemon, and the pipe that is its standard error."""
@@ -106,7 +121,7 @@ def test_a_stalled_reader_costs_whole_lines_and_is_told_how_many(tmp_path):
 def test_a_stalled_or_closed_reader_stops_nothing(tmp_path):
     with logging_to_a_pipe(tmp_path / "stalled") as (daemon, _):
         flood(daemon, 30)
-        daemon.process.send_signal(signal.SIGHUP)
+        assert factor_of(daemon, "net") == 2
     with logging_to_a_pipe(tmp_path / "closed") as (daemon, pipe):
         pipe.close()
         flood(daemon, 2)

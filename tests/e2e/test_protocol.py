@@ -228,11 +228,14 @@ def test_unknown_methods_and_compression_are_unimplemented(daemon):
         daemon.infer("float32", {"x": np.zeros(1000, np.float32)}, compression_algorithm="gzip")
 
 
-@pytest.mark.parametrize("method", ["Status", "Models", "Reload", "Explain"])
+ADMIN_METHODS = admin_messages.DESCRIPTOR.services_by_name["Admin"].methods_by_name
+
+
+@pytest.mark.parametrize("method", ADMIN_METHODS)
 def test_operator_calls_are_denied_off_the_admin_socket(daemon, method):
     with grpc.insecure_channel(daemon.address) as channel:
         stub = getattr(admin_services.AdminStub(channel), method)
-        code, _ = refusal(stub, getattr(admin_messages, f"{method}Request")())
+        code, _ = refusal(stub, getattr(admin_messages, ADMIN_METHODS[method].input_type.name)())
     assert code == StatusCode.PERMISSION_DENIED
 
 

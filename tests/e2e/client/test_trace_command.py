@@ -50,7 +50,9 @@ def following(daemon, *arguments):
 def test_filters_choose_requests_and_their_nodes(daemon):
     assert recent(daemon) == []
     daemon.infer("chain", CHAIN_FEEDS, request_id="a")
-    daemon.infer("net", ROW, request_id="b", headers={"traceparent": f"00-{TRACE_ID}-{'1' * 16}-01"})
+    daemon.infer(
+        "net", ROW, request_id="b", headers={"traceparent": f"00-{TRACE_ID}-{'1' * 16}-01"}
+    )
     daemon.infer("chain", CHAIN_FEEDS, request_id="c")
     with pytest.raises(InferenceServerException):
         daemon.infer("net", CHAIN_FEEDS, request_id="d")
@@ -61,7 +63,9 @@ def test_filters_choose_requests_and_their_nodes(daemon):
     assert ids(recent(daemon, "--id", "b")) == ids(recent(daemon, "--id", TRACE_ID)) == ["b"]
     assert recent(daemon, "--op", "Add", "--backend", "onednn") == []
     for filters in [("--op", "add"), ("--op", "elementwise_add", "--backend", "native")]:
-        found = [(r["request_id"], *(n["name"] for n in r["nodes"])) for r in recent(daemon, *filters)]
+        found = [
+            (r["request_id"], *(n["name"] for n in r["nodes"])) for r in recent(daemon, *filters)
+        ]
         assert found == [("a", "add"), ("c", "add")]
     whole, part = recent(daemon, "--id", "a")[0], recent(daemon, "--backend", "onednn")[0]
     assert part["nodes"] == [n for n in whole["nodes"] if n["backend"] == "onednn"] != []

@@ -38,6 +38,8 @@ def test_help_has_the_commands_and_examples(offline, flag):
         ("infer m --input x=.", "Is a directory"),
         ("infer m --top 0", "positive whole number"),
         ("infer m --top 1.5", "positive whole number"),
+        ("release m n o", "'o' is one argument too many"),
+        ("verify m --threads 0", "positive whole number"),
         ("profile", "needs a model's name"),
         ("trace m --model n", "'n' is one model too many"),
         ("trace --count 0", "positive whole number"),
