@@ -5,7 +5,7 @@ import pytest
 
 from support import samples, zoo
 from support.both_backends import BACKENDS
-from support.graphs import assert_close, onnxruntime_session, random
+from support.graphs import assert_close, onnxruntime_session
 
 pytestmark = [pytest.mark.large, pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])]
 
@@ -35,7 +35,7 @@ def test_image_model(both, exporter, name, sizes):
 
 def test_whisper_encoder(both, exporter):
     for batch in (1, 2):
-        feeds = {"input_features": 0.3 * random(batch, 80, 3000)}
+        feeds = {"input_features": samples.spectrogram(batch)}
         both.check(zoo.exported("whisper_encoder", exporter), feeds)
 
 

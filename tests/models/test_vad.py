@@ -3,22 +3,9 @@
 import numpy as np
 import pytest
 
-from support import zoo
+from support import samples, zoo
 from support.both_backends import BACKENDS
 from support.graphs import assert_close, onnxruntime_session
-
-
-def vowel_then_silence(batch, rate, seconds=0.6):
-    """A gliding voice with three formants, for the first half of the time."""
-    time = np.arange(int(rate * seconds)) / rate
-    phase = 2 * np.pi * (120 * time + 60 * time**2)
-    voice = sum(
-        np.sin(k * phase) * np.exp(-(((k * 130 - formant) / 160) ** 2))
-        for k in range(1, 28)
-        for formant in (700, 1200, 2600)
-    )
-    noise = np.random.default_rng(0).normal(0, 0.002, (batch, time.size))
-    return (0.1 * voice * (time < seconds / 2) + noise).astype(np.float32)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -27,7 +14,7 @@ def test_stream(both, backend, batch, rate):
     path = zoo.from_wheel("silero_vad")
     both.load(path)
     session = onnxruntime_session(path)
-    audio = vowel_then_silence(batch, rate)
+    audio = samples.vowel_then_silence(batch, rate)
     chunk, context = rate * 32 // 1000, rate * 4 // 1000
     state = reference_state = np.zeros((2, batch, 128), np.float32)
     ours, theirs = [], []

@@ -61,3 +61,32 @@ def ocr_tensor(image):
     """As PaddleOCR's networks take it: BGR, channels first, from -1 to 1."""
     pixels = np.asarray(image, np.float32)[:, :, ::-1].transpose(2, 0, 1)
     return np.ascontiguousarray(pixels[None] / 127.5 - 1)
+
+
+def vowel_then_silence(batch, rate, seconds=0.6):
+    """A gliding voice with three formants, for the first half of the time."""
+    time = np.arange(int(rate * seconds)) / rate
+    phase = 2 * np.pi * (120 * time + 60 * time**2)
+    voice = sum(
+        np.sin(k * phase) * np.exp(-(((k * 130 - formant) / 160) ** 2))
+        for k in range(1, 28)
+        for formant in (700, 1200, 2600)
+    )
+    noise = np.random.default_rng(0).normal(0, 0.002, (batch, time.size))
+    return (0.1 * voice * (time < seconds / 2) + noise).astype(np.float32)
+
+
+def spectrogram(batch):
+    """That voice, padded to 30 s, as Whisper takes it: 80 log-mel bands every 10 ms."""
+    rate, window, hop, frames = 16000, 400, 160, 3000
+    audio = vowel_then_silence(batch, rate, seconds=4)
+    audio = np.pad(audio, [(0, 0), (0, frames * hop + window - audio.shape[1])])
+    pieces = audio[:, np.arange(frames)[:, None] * hop + np.arange(window)]
+    power = np.abs(np.fft.rfft(pieces * np.hanning(window))) ** 2
+    edges = 700 * (np.geomspace(1, 1 + rate / 2 / 700, 82) - 1)
+    hertz = np.fft.rfftfreq(window, 1 / rate)
+    bands = [
+        np.interp(hertz, edges[i : i + 3], [0, 2 / (edges[i + 2] - edges[i]), 0]) for i in range(80)
+    ]
+    level = np.log10(np.maximum(bands @ power.transpose(0, 2, 1), 1e-10))
+    return ((np.maximum(level, level.max() - 8) + 4) / 4).astype(np.float32)
