@@ -18,9 +18,7 @@ WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla
 LANGUAGE := -std=c11 -D_GNU_SOURCE $(WARNINGS)
 
-BENCH_SOURCES := $(wildcard daemon/kernelbench/*.c)
-
-all: $(BUILD)/opgated client $(if $(BENCH_SOURCES),$(BUILD)/opgate-bench)
+all: $(BUILD)/opgated $(BUILD)/opgate-bench client
 
 # The daemon
 
@@ -35,6 +33,7 @@ DAEMON_LIBS := -fopenmp $(if $(ONEDNN),$(ONEDNN_IN_PREFIX),-ldnnl) \
 
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:proto/%.proto=$(BUILD)/gen/%.pb-c.c)
+BENCH_SOURCES := $(wildcard daemon/kernelbench/*.c)
 SOURCES := $(filter-out $(BENCH_SOURCES),$(wildcard daemon/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED:.c=.o)
 
@@ -116,7 +115,7 @@ check-deps:
 	@$(SETUP) check
 
 deps:
-	@$(SETUP) install build test lint
+	@$(SETUP) install build test monitoring lint
 
 demo:
 	@$(SETUP) install build
@@ -171,6 +170,12 @@ test:
 test-sanitize:
 	@$(MAKE) --no-print-directory test SANITIZE=1
 
+# With a real Prometheus and a real browser.
+test-monitoring:
+	@$(SETUP) install build test monitoring
+	@$(MAKE) $(PARALLEL) all
+	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) $(PYTHON) -m pytest -q tests/monitoring
+
 # These two download and export real models, once, into $(DEPS) and Hugging Face's cache.
 test-models:
 	@$(SETUP) install build test
@@ -224,8 +229,8 @@ lint-tidy: | $(GENERATED) $(NANOPB)
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all objects client check-deps deps demo test-programs test test-sanitize test-models bench clean \
-	docs lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
+.PHONY: all objects client check-deps deps demo test-programs test test-sanitize test-monitoring \
+	test-models bench clean docs lint lint-format lint-includes lint-scripts lint-warnings lint-tidy
 .SECONDARY:
 .DELETE_ON_ERROR:
 -include $(wildcard $(addprefix $(BUILD)/,daemon/*.d daemon/*/*.d tests/*/*.d pic/*/*/*.d \
