@@ -48,7 +48,7 @@ static void end_event(Timeline *timeline, const cJSON *source) {
     Text *event = &timeline->event;
     const char *comma = "";
     text_append(event, ",\"args\":{");
-    for (const cJSON *item = cJSON_IsObject(source) ? source->child : NULL; item;
+    for (const cJSON *item = source && cJSON_IsObject(source) ? source->child : NULL; item;
          item = item->next) {
         if (cJSON_IsString(item) || cJSON_IsNumber(item)) {
             text_append(event, comma);

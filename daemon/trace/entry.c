@@ -75,7 +75,7 @@ TraceEntry *trace_entry_create(const TraceRecord *record, Outlines *outlines) {
     TraceEntry *entry = head.outline || !run ? allocate(&head) : NULL;
     if (!entry) {
         outline_release(head.outline);
-    } else if (head.outline) {
+    } else if (run && head.outline) {
         copy_timings(entry, run);
     }
     return entry;

@@ -242,7 +242,8 @@ def test_a_caller_gets_its_own_trace_only_if_it_asks(serve):
 
 def test_records_of_one_model_differ_when_its_kernels_do(serve):
     model = parse_model("""main (bool c, float[?] x) => (y) {
-        y = If(c) <then_branch = t () => (p) { p = Exp(x) }, else_branch = e () => (q) { q = Abs(x) }>
+        y = If(c) <then_branch = t () => (p) { p = Exp(x) },
+                   else_branch = e () => (q) { q = Abs(x) }>
     }""")
     daemon = serve({"net": model})
     for choice, op in [(True, "Exp"), (False, "Abs"), (True, "Exp")]:

@@ -48,7 +48,8 @@ def test_the_figures_are_summed_sorted_and_cut():
     reply = admin_messages.Report(json=json.dumps(report)).SerializeToString()
     with grpc_server(lambda *_: reply) as address:
         text = succeeded(opgate("--server", address, "profile", "m", "--compare", "--top", 2))
-    assert row_of(text, "run") == "1.70 ms 3.00 ms +1.30 ms (+76%)".split()
-    assert row_of(text, "Conv") == "1.50 ms 3.00 ms +1.50 ms (+100%) onednn onednn, native".split()
+    assert " ".join(row_of(text, "run")) == "1.70 ms 3.00 ms +1.30 ms (+76%)"
+    conv = " ".join(row_of(text, "Conv"))
+    assert conv == "1.50 ms 3.00 ms +1.50 ms (+100%) onednn onednn, native"
     assert [row[0] for row in rows(text)[-4:-1]] == ["NODE", "b", "gone"]
     assert "2 of 3 nodes" in text
