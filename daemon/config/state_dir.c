@@ -31,7 +31,8 @@ static const char *read_value(const char *text, Arena *arena) {
     text += *text == '"' || *text == '\'';
     text += strspn(text, " \t\r\n:=");
     cJSON *json = *text == '"' ? cJSON_ParseWithOpts(text, NULL, false) : NULL;
-    const char *value = cJSON_IsString(json) ? arena_strdup(arena, json->valuestring) : NULL;
+    const char *parsed = cJSON_GetStringValue(json);
+    const char *value = parsed ? arena_strdup(arena, parsed) : NULL;
     cJSON_Delete(json);
     return value;
 }

@@ -9,45 +9,29 @@
 
 typedef struct {
     const Generation *generation;
-    // For each entry that has `impls_off`: the kernels that it would run without. Else NULL.
-    const RunTrace **unfiltered;
+    // For each entry that has `impls_off`: its kernels. Else NULL.
+    const RunTrace **filtered;
     bool is_trial;
     Text *json;
 } Summary;
 
 typedef void (*LevelWriter)(const Summary *summary, const PolicyLevel *level, const char *model);
 
-static void release_program(void *program) {
-    program_release(program);
-}
-
-static const RunTrace *probe_without_impls_off(const Prober *prober, const ServedModel *entry) {
+static const RunTrace *probe_if_filtered(const Prober *prober, const ServedModel *entry) {
     PolicyLevel levels[LEVEL_COUNT];
     served_model_levels(entry, levels);
     int patterns = 0;
     for (int i = 0; i < LEVEL_COUNT; i++) {
         patterns += levels[i].lists[LIST_IMPLS_OFF].count;
-        levels[i].lists[LIST_IMPLS_OFF].count = 0;
     }
-    const Policy *policy = patterns && entry->model
-                               ? policy_create(levels, LEVEL_COUNT, entry->model, prober->arena)
-                               : NULL;
-    Program *program = NULL;
-    Error ignored;
-    if (!policy ||
-        program_create(entry->model, entry->info.name, policy, &program, &ignored) != STATUS_OK ||
-        !arena_defer(prober->arena, release_program, program)) {
-        return NULL;
-    }
-    return probe_kernels(prober, entry, program);
+    return patterns && entry->program ? probe_kernels(prober, entry, entry->program) : NULL;
 }
 
 static int count_impl_matches(const RunTrace *trace, const char *pattern) {
     int count = 0;
     for (int i = 0; trace && i < trace->model->node_count; i++) {
-        const KernelChoice *choice = &trace->nodes[i].choice;
-        count += choice->backend == BACKEND_ONEDNN && choice->impl &&
-                 impl_matches(pattern, choice->impl);
+        const char *passed_over = trace->nodes[i].choice.passed_over;
+        count += passed_over && impl_matches(pattern, passed_over);
     }
     return count;
 }
@@ -58,7 +42,7 @@ static int64_t count_matches(const Summary *summary, const char *model, ListKind
     for (int i = 0; i < summary->generation->model_count; i++) {
         const ServedModel *entry = &summary->generation->models[i];
         if (entry->model && (!model || strcmp(entry->info.name, model) == 0)) {
-            count += kind == LIST_IMPLS_OFF ? count_impl_matches(summary->unfiltered[i], name)
+            count += kind == LIST_IMPLS_OFF ? count_impl_matches(summary->filtered[i], name)
                                             : entry_count_nodes(kind, name, entry->model);
         }
     }
@@ -170,11 +154,11 @@ Status generation_summarise(Generation *generation, const Config *running, const
     Summary summary = {generation,
                        ARENA_ARRAY(prober->arena, const RunTrace *, generation->model_count),
                        is_trial, &json};
-    if (!summary.unfiltered) {
+    if (!summary.filtered) {
         return FAIL_NO_MEMORY(err);
     }
     for (int i = 0; !is_trial && i < generation->model_count; i++) {
-        summary.unfiltered[i] = probe_without_impls_off(prober, &generation->models[i]);
+        summary.filtered[i] = probe_if_filtered(prober, &generation->models[i]);
     }
     write_levels(&summary, "lists", write_lists);
     write_levels(&summary, "disabled", write_if_disabled);

@@ -10,6 +10,7 @@ import pytest
 
 from support.daemon import BUILD, PATIENCE, wait_for
 from support.graphs import backends
+from support.monitoring import fetch
 from support.operating import (
     CHAIN_FEEDS,
     VERBOSE,
@@ -110,6 +111,7 @@ def test_the_last_accepted_config_stands_in(make, old, new, complaint):
     assert complaint in status(daemon)["stand_in_config"]["error"]
     assert "the last accepted config" in daemon.log()
     assert "REFUSED at start-up" in daemon.cli("status").stdout
+    assert "\nopgate_config_stale 1\n" in fetch(daemon.http_address, "/metrics")
     check = [BUILD / "opgated", "--check", "--config", daemon.config_path]
     assert subprocess.run(check, capture_output=True, timeout=PATIENCE).returncode == 2
 

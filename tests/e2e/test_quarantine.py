@@ -140,6 +140,13 @@ def test_crashes_in_warm_up_end_with_the_whole_op_quarantined(make):
     assert quarantined(daemon)[-1] == ("m", "op", None)
 
 
+def test_an_implementation_that_is_off_is_never_created(make):
+    config = {"onednn": {"impls_off": ["*"]}}
+    daemon = make({"m": TWO_CONVS}, config, faulty("crash_create:convolution")).start()
+    assert set(kernels(daemon).values()) == {"impls_off"}
+    assert daemon.reload()["lists"][0]["entries"] == [{"name": "*", "matched": 2}]
+
+
 def test_the_executors_own_reorders_are_quarantined_too(make):
     daemon = make({"m": TWO_CONVS}, env=faulty("crash:reorder", shape="1x8x6x6")).start()
     assert crash(daemon, "m", IMAGE) == signal.SIGSEGV
@@ -201,7 +208,7 @@ def test_two_native_crashes_make_that_model_alone_unavailable(make, tmp_path):
     assert quarantined(daemon.start()) == [("m", "model", "det")]
     assert factor_of(daemon, "other") == 2
     daemon.reload()
-    with pytest.raises(InferenceServerException, match="UNAVAILABLE.*quarantined after 2 crashes"):
+    with pytest.raises(InferenceServerException, match=r"UNAVAILABLE.*quarantined after 2 crashes"):
         daemon.infer("m", MATRIX)
 
     (tmp_path / "faulty").unlink()
@@ -230,7 +237,7 @@ def test_a_file_that_crashes_the_load_is_left_out_until_it_is_replaced(make, tmp
         daemon.launch()
         assert daemon.wait_for_death() == -signal.SIGABRT
     assert models(daemon.start())[0]["state"] == "unavailable"
-    assert [entry[:2] for entry in quarantined(daemon)] == [("m", "model")]
+    assert quarantined(daemon) == [("m", "model", "folded")]
     save(scale_model(3), tmp_path / "models/m.onnx")
     daemon.reload()
     assert (factor_of(daemon, "m"), quarantined(daemon)) == (3, [])
