@@ -45,7 +45,11 @@ def edit(daemon, old, new):
 
 
 def wait_for_generation(daemon, number):
-    wait_for(lambda: status(daemon)["generation"] >= number, f"generation {number}")
+    """It is in the history a moment after it begins to serve."""
+    wait_for(
+        lambda: any(entry["generation"] == number for entry in status(daemon)["reloads"]),
+        f"generation {number}",
+    )
 
 
 def test_the_log_and_the_history_say_who_moved_what(serve):
