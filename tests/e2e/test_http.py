@@ -1,9 +1,10 @@
 """The HTTP listener, through curl, Python's client and raw sockets."""
 
-import http.client
 import fcntl
+import http.client
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -162,6 +163,45 @@ def test_what_ends_a_connection(daemon, case):
         assert (status, headers["Connection"]) == (expected, "close")
         assert words in json.dumps(json.loads(body))
         assert wire.is_closed()
+
+
+@pytest.mark.parametrize(
+    ("query", "expected", "words"),
+    [
+        (b"x&&model=%6d&compare=1", 200, "previous"),
+        (b"", 400, "name a model"),
+        (b"models=m&", 400, "name a model"),
+        (b"model=%0", 400, "escape"),
+        (b"model=m%00", 400, "escape"),
+        (b"model=a+b%ff", 404, "a b"),
+        (b"model=m&version=9", 404, "9"),
+    ],
+)
+def test_the_query_for_a_profile(daemon, query, expected, words):
+    with Wire(daemon, b"GET /page/profile?%s HTTP/1.0\r\n\r\n" % query) as wire:
+        status, _, body = wire.reply()
+    assert status == expected
+    assert words in json.dumps(json.loads(body))
+
+
+def test_damaged_requests_get_whole_replies_or_none(daemon):
+    generator = random.Random(0)
+    sound = chunked(9) + b"GET /page/profile?model=%6d HTTP/1.1\r\nHost: h\r\nA:\r\n\r\n"
+    statuses = set()
+    for _ in range(500):
+        data = bytearray(sound)
+        for _ in range(generator.randint(1, 3)):
+            at = generator.randrange(len(data))
+            data[at : at + generator.randrange(4)] = generator.choices(
+                sound, k=generator.randrange(4)
+            )
+        with Wire(daemon, data) as wire:
+            wire.socket.shutdown(socket.SHUT_WR)
+            while wire.file.peek(1):
+                status, _, body = wire.reply()
+                assert json.loads(body)
+                statuses.add(status)
+    assert {200, 400, 404} <= statuses
 
 
 def test_a_stop_closes_idle_connections_and_finishes_a_begun_request(serve):

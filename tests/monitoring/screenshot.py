@@ -22,36 +22,37 @@ FEEDS = {
         "attention_mask": np.ones_like(TOKENS),
         "token_type_ids": np.zeros_like(TOKENS),
     },
-    "mobilenet": {"pixel_values": random(1, 3, 224, 224)},
+    "ocr": {"x": random(1, 3, 320, 320)},
 }
 
 
 def send_load(daemon, seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        for model in ["minilm", "mobilenet", "minilm"]:
-            daemon.infer(model, FEEDS[model])
-            time.sleep(0.1)
+    for _ in range(seconds * 4):
+        next_turn = time.monotonic() + 0.25
+        for model, feeds in FEEDS.items():
+            daemon.infer(model, feeds)
+        time.sleep(max(0, next_turn - time.monotonic()))
 
 
 def main():
-    models = {"minilm": {"path": zoo.minilm()}, "mobilenet": {"path": zoo.exported("mobilenet_v2")}}
+    models = {"minilm": {"path": zoo.minilm()}, "ocr": {"path": zoo.from_wheel("ocr_detection")}}
     config = {"models": models, "threads": 1, "trace": {}}
-    with tempfile.TemporaryDirectory() as folder, Daemon(folder, config) as daemon:
-        send_load(daemon, 35)
-        models["minilm"]["onednn"] = {"ops_off": ["LayerNormalization"]}
+    with (
+        chromium() as browser,
+        tempfile.TemporaryDirectory() as folder,
+        Daemon(folder, config) as daemon,
+    ):
+        page = browser.new_page(viewport={"width": 1240, "height": 400})
+        send_load(daemon, 15)
+        models["ocr"]["onednn"] = {"ops_off": ["ConvTranspose"]}
         daemon.reload(config)
-        send_load(daemon, 27)
-        with chromium() as browser:
-            page = browser.new_page(viewport={"width": 1240, "height": 420})
-            send_load(daemon, 2)
-            page.goto(f"http://{daemon.http_address}/#model=minilm&search=layer.0.output")
-            page.locator("#nodes table").wait_for()
-            image = Image.open(io.BytesIO(page.screenshot(full_page=True)))
-    palette = image.convert("RGB").quantize(
-        256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE
+        send_load(daemon, 15)
+        page.goto(f"http://{daemon.http_address}/#model=ocr&slowest=1")
+        page.locator("#nodes table").wait_for()
+        image = Image.open(io.BytesIO(page.screenshot(full_page=True)))
+    image.convert("RGB").quantize(dither=Image.Dither.NONE, kmeans=3).save(
+        ROOT / "docs/status-page.png", optimize=True
     )
-    palette.save(ROOT / "docs/status-page.png", optimize=True)
 
 
 if __name__ == "__main__":

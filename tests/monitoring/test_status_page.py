@@ -1,10 +1,8 @@
 """The status page in headless Chromium, against real daemons."""
 
 import contextlib
-import json
 import re
 import signal
-import urllib.error
 
 import numpy as np
 import pytest
@@ -12,9 +10,11 @@ from playwright.sync_api import expect
 from tritonclient.utils import InferenceServerException
 
 from support.daemon import PATIENCE, Daemon
+from support.faults import faulty
 from support.graphs import make_model, node
 from support.monitoring import chromium, fetch
 from support.operating import CHAIN_FEEDS, ROW, chain_model, refused_reload, save
+from support.restarts import crash, unstarted
 
 MARKUP = "<img src=x onerror=alert(1)>"
 MODEL = f'{MARKUP}&"#+%'
@@ -48,7 +48,7 @@ def visit(browser):
                     route.abort()
 
             def note(message):
-                if message.type == "error" and "ERR_CONNECTION" not in message.text:
+                if message.type == "error" and "net::ERR_" not in message.text:
                     faults.append(message.text)
 
             page = context.new_page()
@@ -116,6 +116,8 @@ def test_it_shows_what_ran_and_markup_stays_text(visit, daemon):
     expect(rows(page, "ops").filter(has_text="MatMul").locator("rect.native")).to_be_visible()
     expect(rows(page, "ops").filter(has_text="Add").locator("rect.onednn")).to_be_visible()
     expect(rows(page, "ops").first.locator("rect")).to_have_attribute("width", "100%")
+    page.locator("#search").fill(MARKUP)
+    expect(rows(page, "nodes")).to_contain_text(["nodes_off"])
 
 
 def test_thousands_of_nodes_by_keyboard_and_a_refresh_disturbs_nothing(visit, daemon):
@@ -163,6 +165,23 @@ def test_faults_come_first_and_go_when_they_are_mended(visit, serve, tmp_path):
     expect(problems).to_contain_text(["1 of 2 requests failed"])
 
 
+def test_an_open_page_follows_a_crash_and_a_start_on_the_stand_in_config(visit, tmp_path):
+    with unstarted(tmp_path) as make:
+        daemon = make({"m": chain_model()}, env=faulty("crash:matmul")).start()
+        page = visit(daemon)
+        expect(page.locator("#verdict")).to_contain_text("All is well")
+        crash(daemon, "m", CHAIN_FEEDS)
+        daemon.config_path.write_text(daemon.config_path.read_text().replace("trace", "tarce", 1))
+        daemon.start(f"--state-dir={daemon.state}").infer("m", CHAIN_FEEDS)
+        problems = ["the last accepted config stands in", "A oneDNN kernel crashed"]
+        expect(page.locator("#problems li")).to_contain_text(problems)
+        expect(page.locator("#quarantines li")).to_contain_text([re.compile("m: matmul.*SIGSEGV")])
+        expect(rows(page, "nodes").filter(has_text="MatMul")).to_contain_text("quarantined")
+        metrics = fetch(daemon.http_address, "/metrics").splitlines()
+        assert 'opgate_quarantined_nodes{model="m",version="1"} 1' in metrics
+        assert "opgate_config_stale 1" in metrics
+
+
 def test_it_says_when_the_daemon_hangs_or_stops(visit, serve):
     daemon = serve({"m": chain_model()})
     page = visit(daemon)
@@ -204,22 +223,3 @@ def test_the_data_holds_no_request_id_or_path(daemon):
         assert "long" in text
         assert "private" not in text
         assert str(daemon.folder) not in text
-
-
-@pytest.mark.parametrize(
-    ("query", "status", "words"),
-    [
-        ("", 400, "name a model"),
-        ("models=long&", 400, "name a model"),
-        ("model=%0", 400, "escape"),
-        ("model=long%00", 400, "escape"),
-        ("model=a+b%ff", 404, "a b"),
-        ("&x&model=long&version=9", 404, "9"),
-    ],
-)
-def test_a_bad_question_for_a_profile(daemon, query, status, words):
-    with pytest.raises(urllib.error.HTTPError) as refusal:
-        fetch(daemon.http_address, f"/page/profile?{query}")
-    with refusal.value as reply:
-        assert reply.status == status
-        assert words in json.load(reply)["error"]

@@ -66,11 +66,13 @@ export function showOps(model, profile) {
 }
 
 function matching(nodes, search) {
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean)
+    // A name may be given as the model file spells it.
+    .map((word) => [word, word.replace(/[^\w.-]/g, "_")]);
   return nodes.filter((node) => {
     node.text ??= [node.name, node.op, node.backend, node.impl, node.fused_into, node.dtype,
       node.reason].join(" ").toLowerCase();
-    return words.every((word) => node.text.includes(word));
+    return words.every((forms) => forms.some((form) => node.text.includes(form)));
   });
 }
 

@@ -50,7 +50,8 @@ export function showQuarantines({ status, activity }) {
   show("quarantines", list(status.quarantines.map((each) => [
     html("strong", {}, each.scope === "model" ? `${each.model}: the whole model` : placeOf(each)),
     html("p", {}, each.op ?? "A kernel", each.impl && [" on ", code(each.impl)],
-      ` ${causeOf(each)}`, each.detail && ` (${each.detail})`),
+      ` ${causeOf(each)}`),
+    each.detail && html("p", { class: "detail" }, each.detail),
     quiet(when(each.time, activity.now_ms)),
   ]), "None."));
 }

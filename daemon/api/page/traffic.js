@@ -5,14 +5,18 @@ import { clock, duration, rounded } from "./format.js";
 const MINUTE = 60000;
 const HEIGHT = 150;
 const MARGIN = { left: 58, right: 10, top: 20, bottom: 20 };
-const TIME_STEPS = [15, 30, 60, 120, 300, 600].map((seconds) => seconds * 1000);
+const TIME_STEPS = [10, 30, 60, 120, 300, 600].map((seconds) => seconds * 1000);
+
+// The step that is under way has too few requests to go by.
+const hasEnded = (activity) => (point) => point.time_ms + activity.step_ms <= activity.now_ms;
 
 // The last minute of `points`. Its percentiles are those of the latest step that has any.
 export function lastMinute({ status, activity }, points) {
   const recent = points.filter((point) => point.time_ms >= activity.now_ms - MINUTE);
   const sum = (key) => recent.reduce((total, point) => total + point[key], 0);
   const length = Math.min(MINUTE, Math.max(1000, activity.now_ms - new Date(status.started)));
-  const { p50_us, p99_us } = recent.findLast((point) => point.p50_us !== undefined) ?? {};
+  const timed = recent.filter((point) => point.p50_us !== undefined);
+  const { p50_us, p99_us } = timed.findLast(hasEnded(activity)) ?? timed[0] ?? {};
   const requests = sum("requests");
   return { requests, failed: sum("failed"), rate: (requests * 1000) / length, p50_us, p99_us };
 }
@@ -27,8 +31,8 @@ function frame(id, { status, activity }, highest) {
   const width = Math.max(240, document.getElementById(id).clientWidth);
   const end = activity.now_ms;
   const oldest = Math.max(end - activity.span_ms, new Date(status.started));
-  const start = Math.min(oldest, end - MINUTE);
-  const top = roundUp(highest || 1);
+  const start = Math.min(oldest, end - MINUTE / 2);
+  const top = roundUp(highest * 1.1 || 1);
   const inner = width - MARGIN.left - MARGIN.right;
   const x = (time) => MARGIN.left + (inner * (Math.max(time, start) - start)) / (end - start);
   const y = (value) => MARGIN.top + (HEIGHT - MARGIN.top - MARGIN.bottom) * (1 - value / top);
@@ -80,8 +84,7 @@ const key = (kind, name, value) => span(`key ${kind}`, `${name} `, html("b", {},
 
 function showRate(data, points, recent) {
   const step = data.activity.step_ms;
-  // The step that is under way would look like a drop.
-  const ended = points.filter((point) => point.time_ms + step <= data.activity.now_ms);
+  const ended = points.filter(hasEnded(data.activity));
   const rate = (number) => (number * 1000) / step;
   const scale = frame("rate", data, Math.max(0, ...ended.map((point) => rate(point.requests))));
   const { x, y } = scale;
@@ -105,7 +108,7 @@ function showRate(data, points, recent) {
 function showLatency(data, points, recent) {
   const { step_ms: step, now_ms: now } = data.activity;
   const timed = points.filter((point) => point.p50_us !== undefined);
-  const scale = frame("latency", data, Math.max(0, ...timed.map((point) => point.p99_us)) || 1000);
+  const scale = frame("latency", data, Math.max(0, ...timed.map((point) => point.p99_us)) || 900);
   // The line breaks where nothing was served; "h0" leaves a dot for a step that stands alone.
   const line = (name) => svg("path", {
     class: `line ${name}`,
