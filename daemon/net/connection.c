@@ -127,6 +127,11 @@ static void on_linger(uv_timer_t *timer) {
 
 // Closing while the peer still sends would reset the connection, and could cost it the last reply.
 static void linger(Connection *connection) {
+    // Then nothing can cause a reset, and one from the peer would go unseen.
+    if (connection->input_ended) {
+        connection_abort(connection);
+        return;
+    }
     int descriptor = -1;
     uv_fileno(&connection->socket.handle, &descriptor);
     shutdown(descriptor, SHUT_WR);
