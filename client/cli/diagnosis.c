@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/table.h"
+#include "cli/units.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -26,11 +27,7 @@ static const char *figure(Arena *arena, const cJSON *object, const char *key) {
 }
 
 static const char *duration(Arena *arena, const cJSON *object, const char *key) {
-    double us = number(object, key);
-    if (!field(object, key)) {
-        return "";
-    }
-    return us < 1000 ? FORMAT(arena, "%.1f us", us) : FORMAT(arena, "%.2f ms", us / 1000);
+    return field(object, key) ? time_text(arena, number(object, key)) : "";
 }
 
 static const char *op_of(Arena *arena, const cJSON *kernel) {
@@ -235,8 +232,13 @@ void print_tune(Arena *arena, const cJSON *report) {
         say("No change makes the whole model faster beyond the noise.");
         return;
     }
-    say("This block takes it from %s, and moves the outputs by %s of their size:",
-        change_in_time(arena, field(report, "time")), figure(arena, report, "output_change"));
+    say("With this block the model's time goes from %s.",
+        change_in_time(arena, field(report, "time")));
+    if (field(report, "time_on_one_thread")) {
+        say("On one thread, as under load, it goes from %s.",
+            change_in_time(arena, field(report, "time_on_one_thread")));
+    }
+    say("The outputs move by %s of their size.", figure(arena, report, "output_change"));
     print_block(arena, report);
 }
 

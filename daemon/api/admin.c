@@ -15,6 +15,7 @@ typedef struct {
     Status status;
     Text text; // the report, or the error's message
     Letter letter;
+    atomic_bool cancelled;
 } Outcome;
 
 static void answer(void *context) {
@@ -196,6 +197,7 @@ static Status start_diagnosis(Rpc *rpc, const Opgate__V1__DiagnosisRequest *requ
     TRY(decode_inputs(rpc->arena, request->inputs, request->n_inputs, &diagnosis.inputs, err));
     Outcome *outcome = NULL;
     TRY(expect_outcome(rpc, &outcome, err));
+    diagnosis.cancelled = rpc->cancelled = &outcome->cancelled;
     diagnose(rpc->api->engine, &diagnosis, on_done, outcome);
     return STATUS_OK;
 }

@@ -7,9 +7,9 @@
 
 #include <math.h>
 
-// A kernel may be this many times as far off as the jitter moves its twin. One draw says little of
-// a small result, which therefore gets more.
-enum { JITTER_FACTOR = 3, SMALL_RESULT = 1024, SMALL_RESULT_DRAWS = 4 };
+// A kernel may be this many times as far off as the jitter moves its twin. One draw can be a lucky
+// one, so there are more unless a large result is far out.
+enum { JITTER_FACTOR = 3, MOST_DRAWS = 4, LARGE_RESULT = 1024, FAR_OUT = 8 };
 // A check that allows more than this could hardly fail.
 static const double MEANINGLESS_TOLERANCE = 0.5;
 
@@ -18,6 +18,7 @@ typedef struct {
     const Model *model;
     Arena *arena;
     Error *err;
+    Scaling8 scaling;
     Verdict *verdict;
     StepRun preserved; // the same step, with inputs that the kernel has not overwritten
     OpCall preserved_call;
@@ -79,8 +80,8 @@ static double base_tolerance(const Checker *checker, Jitter *jitter) {
         return 0x1p-7;
     }
     if (checker->verdict->lowered) {
-        jitter->step = 1.0 / 126; // half a step of seven bits, which weights have without VNNI
-        return 0x1p-6;
+        jitter->scaling = checker->scaling ? checker->scaling : SCALING_COMMON;
+        return 0x1p-7;
     }
     return 2e-5 + 1e-6 * root;
 }
@@ -155,9 +156,10 @@ static Status judge(Checker *checker) {
     find_precision(checker);
     double base = base_tolerance(checker, &jitter);
     TRY(gap_to_twin(checker, outputs, checker->arena, &gap));
-    uint64_t draws = tensor_count(outputs) < SMALL_RESULT ? SMALL_RESULT_DRAWS : 1;
     while (!is_within(gap, moved, base, verdict)) {
-        if (jitter.seed++ == draws) {
+        bool is_plain = jitter.seed > 0 && tensor_count(outputs) >= LARGE_RESULT &&
+                        verdict->error > FAR_OUT * verdict->tolerance;
+        if (is_plain || jitter.seed++ == MOST_DRAWS) {
             verdict->outcome = OUTCOME_WRONG;
             return STATUS_OK;
         }
@@ -189,7 +191,12 @@ static Status check(Checker *checker) {
 Status check_step(const StepRun *run, const Program *program, Verdict *verdict) {
     DType computed = run->step->kernel.dtype;
     *verdict = (Verdict){.dtype = computed ? computed : run->call->inputs[0].dtype};
-    Checker checker = {run, program->model, arena_create(), run->call->err, .verdict = verdict};
+    Checker checker = {run,
+                       program->model,
+                       arena_create(),
+                       run->call->err,
+                       policy_scaling(program->policy),
+                       .verdict = verdict};
     Running running = {.model = program->name, .model_digest = program->model->content_digest};
     running_enter(&running);
     Status status = checker.arena ? check(&checker) : FAIL_NO_MEMORY(checker.err);

@@ -80,8 +80,13 @@ static Status start(Child *child, Error *err) {
                   : STATUS_OK;
 }
 
-static void receive_all(int socket, const atomic_bool *stopping, Text *received) {
-    while (!atomic_load(stopping) && !received->failed) {
+static bool is_unwanted(const Order *order, const atomic_bool *stopping) {
+    return atomic_load(stopping) || (order->cancelled && atomic_load(order->cancelled));
+}
+
+static void receive_all(int socket, const Order *order, const atomic_bool *stopping,
+                        Text *received) {
+    while (!is_unwanted(order, stopping) && !received->failed) {
         char chunk[16384];
         ssize_t bytes = recv(socket, chunk, sizeof chunk, 0);
         if (bytes > 0) {
@@ -107,8 +112,8 @@ static Status converse(const Child *child, Order *order, const atomic_bool *stop
     wire_order(&wire, order);
     wire_finish(&wire);
     shutdown(child->socket, SHUT_WR);
-    receive_all(child->socket, stopping, received);
-    bool gives_up = atomic_load(stopping) || received->failed;
+    receive_all(child->socket, order, stopping, received);
+    bool gives_up = is_unwanted(order, stopping) || received->failed;
     int ending = 0;
     if (gives_up) {
         kill(-child->pid, SIGKILL);
@@ -116,9 +121,12 @@ static Status converse(const Child *child, Order *order, const atomic_bool *stop
     while (waitpid(child->pid, &ending, 0) < 0 && errno == EINTR) {
     }
     log_errors(child);
+    if (atomic_load(stopping)) {
+        return FAIL(err, STATUS_UNAVAILABLE, "the daemon is stopping");
+    }
     if (gives_up) {
         return received->failed ? FAIL_NO_MEMORY(err)
-                                : FAIL(err, STATUS_UNAVAILABLE, "the daemon is stopping");
+                                : FAIL(err, STATUS_CANCELLED, "the caller gave up");
     }
     if (ending || !received->length) {
         return FAIL(err, STATUS_INTERNAL, "the child process %s %d without an answer; see the log",

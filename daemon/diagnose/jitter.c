@@ -2,6 +2,8 @@
 
 #include "diagnose/tensors.h"
 
+#include <math.h>
+
 // oneDNN's activations are off by up to this much, however near 0 the result is.
 static const double APPROXIMATION = 2e-6;
 enum { ONE_TIE_IN = 32 };
@@ -38,24 +40,74 @@ static Status flip_ties(uint64_t state, Tensor *tensor, Arena *arena, Error *err
     return STATUS_OK;
 }
 
-Status jitter_operand(const Jitter *jitter, int value, bool computed, Tensor *tensor, Arena *arena,
+// Each seed gives a slightly wider step, and so other errors of the same size.
+static void round_to_step(float *element, double step, uint64_t seed) {
+    step *= 1 + 0.013 * (double)seed;
+    *element = step > 0 ? (float)(rint(*element / step) * step) : *element;
+}
+
+// One scale for all, over a range that takes in zero.
+static Status quantise_activations(uint64_t seed, Tensor *tensor, Arena *arena, Error *err) {
+    TRY(copy_in_arena(tensor, arena, tensor, err));
+    float *elements = tensor->data;
+    int64_t count = tensor_count(tensor);
+    double lowest = 0;
+    double highest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        lowest = fmin(lowest, elements[i]);
+        highest = fmax(highest, elements[i]);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        round_to_step(&elements[i], (highest - lowest) / UINT8_MAX, seed);
+    }
+    return STATUS_OK;
+}
+
+// An output channel is a row or a column, and the coarser of the two scales covers both.
+static Status quantise_weights(const Jitter *jitter, double levels, Tensor *tensor, Arena *arena,
+                               Error *err) {
+    int64_t count = tensor_count(tensor);
+    int64_t width =
+        jitter->scaling == SCALING_PER_OC ? tensor->shape.dims[tensor->shape.rank - 1] : count;
+    float *row_tops = ARENA_ARRAY(arena, float, count / width);
+    float *column_tops = ARENA_ARRAY(arena, float, width);
+    TRY(row_tops && column_tops ? copy_in_arena(tensor, arena, tensor, err) : FAIL_NO_MEMORY(err));
+    float *elements = tensor->data;
+    for (int64_t i = 0; i < count; i++) {
+        row_tops[i / width] = fmaxf(row_tops[i / width], fabsf(elements[i]));
+        column_tops[i % width] = fmaxf(column_tops[i % width], fabsf(elements[i]));
+    }
+    for (int64_t i = 0; i < count; i++) {
+        round_to_step(&elements[i], fmaxf(row_tops[i / width], column_tops[i % width]) / levels,
+                      jitter->seed);
+    }
+    return STATUS_OK;
+}
+
+Status jitter_operand(const Jitter *jitter, OperandUse use, Tensor *tensor, Arena *arena,
                       Error *err) {
-    uint64_t state = jitter->seed << 32 | (uint32_t)value;
+    uint64_t state = jitter->seed << 32 | (uint32_t)use.value;
     // A lone number is mostly an exponent, a bound or a scale, which kernels take as it is.
     if (tensor_count(tensor) < 2) {
         return STATUS_OK;
     }
-    if (computed && dtype_in(tensor->dtype, TYPES_8_BITS)) {
+    if (use.computed && dtype_in(tensor->dtype, TYPES_8_BITS)) {
         return flip_ties(state, tensor, arena, err);
     }
     if (tensor->dtype != DTYPE_F32) {
         return STATUS_OK;
     }
-    if (computed || (tensor->constant && tensor->shape.rank < 2)) {
-        return shake(state, jitter->rounding, 0, tensor, arena, err);
+    if (jitter->scaling && use.factor == FACTOR_ACTIVATIONS) {
+        return quantise_activations(jitter->seed, tensor, arena, err);
     }
-    double absolute = jitter->step > 0 ? jitter->step * tensor_content(tensor).largest : 0;
-    return shake(state, jitter->rounding + jitter->narrowing, absolute, tensor, arena, err);
+    if (jitter->scaling && use.factor) {
+        // Recurrent weights may have seven bits, and stand in for the quantised state as well.
+        double levels = use.factor == FACTOR_RECURRENT_WEIGHTS ? INT8_MAX / 2.0 : INT8_MAX;
+        return quantise_weights(jitter, levels, tensor, arena, err);
+    }
+    bool stays_f32 = use.computed || (tensor->constant && tensor->shape.rank < 2);
+    return shake(state, jitter->rounding + (stays_f32 ? 0 : jitter->narrowing), 0, tensor, arena,
+                 err);
 }
 
 Status jitter_approximation(const Jitter *jitter, Tensor *tensor, Arena *arena, Error *err) {

@@ -4,25 +4,30 @@
 #define OPGATE_DIAGNOSE_JITTER_H
 
 #include "base/arena.h"
-#include "tensor/tensor.h"
+#include "diagnose/rounding.h"
 
 #define TYPES_8_BITS (DTYPE_BIT(DTYPE_U8) | DTYPE_BIT(DTYPE_S8))
 
 typedef struct {
     uint64_t seed;
     double rounding; // relative, for every f32 operand
-    // More, for the activations and weights that a kernel rounds to its own type:
+    // More, for a kernel that rounds its operands to another type:
     double narrowing; // relative to each element
-    double step;      // relative to the tensor's largest
+    Scaling8 scaling; // if set, it quantises the factors of its products
 } Jitter;
+
+typedef struct {
+    int value;
+    bool computed; // inside the twin; else the step was given it
+    Factor factor;
+} OperandUse;
 
 // The next of a fixed series of well-mixed numbers.
 uint64_t next_random(uint64_t *state);
 
-// Each replaces the plain `*tensor` with a noisy copy in `arena`, or leaves it as it is. `computed`
-// tells a result inside the twin from what the step was given.
-MUST_USE Status jitter_operand(const Jitter *jitter, int value, bool computed, Tensor *tensor,
-                               Arena *arena, Error *err);
+// Each replaces the plain `*tensor` with a noisy copy in `arena`, or leaves it as it is.
+MUST_USE Status jitter_operand(const Jitter *jitter, OperandUse use, Tensor *tensor, Arena *arena,
+                               Error *err);
 // For the result of a function that oneDNN approximates.
 MUST_USE Status jitter_approximation(const Jitter *jitter, Tensor *tensor, Arena *arena,
                                      Error *err);

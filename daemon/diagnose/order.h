@@ -33,6 +33,7 @@ typedef struct {
     int threads;
     bool also_one_thread; // requests run at both widths
     int hang_seconds;
+    const atomic_bool *cancelled; // for the daemon alone, and optional: the caller has given up
 
     // The child has to run the same oneDNN as the daemon.
     const char *max_isa; // NULL for no cap

@@ -42,31 +42,37 @@ static int64_t all_steps(const OpCall *call) {
 typedef struct {
     const char *op;
     int64_t (*sum_length)(const OpCall *call);
+    Factor factors[3]; // by input
     bool approximated;
 } Traits;
 
+#define PRODUCT .factors = {FACTOR_ACTIVATIONS, FACTOR_WEIGHTS}
+#define RECURRENT                                                                        \
+    .factors = {FACTOR_ACTIVATIONS, FACTOR_RECURRENT_WEIGHTS, FACTOR_RECURRENT_WEIGHTS}, \
+    .approximated = true
+
 static const Traits TRAITS[] = {
-    {"Conv", weights_of_a_channel, false},
-    {"ConvTranspose", weights_of_a_channel, false},
-    {"MatMul", last_axis, false},
-    {"Gemm", one_sample, false},
-    {"InstanceNormalization", one_sample, false},
-    {"GroupNormalization", one_sample, false},
-    {"LayerNormalization", scale_length, false},
-    {"RMSNormalization", scale_length, false},
-    {"Softmax", longest_axis, false},
-    {"LSTM", all_steps, true},
-    {"GRU", all_steps, true},
-    {"RNN", all_steps, true},
-    {"Celu", NULL, true},
-    {"Elu", NULL, true},
-    {"Erf", NULL, true},
-    {"Gelu", NULL, true},
-    {"Mish", NULL, true},
-    {"Selu", NULL, true},
-    {"Sigmoid", NULL, true},
-    {"Swish", NULL, true},
-    {"Tanh", NULL, true},
+    {"Conv", weights_of_a_channel, PRODUCT},
+    {"ConvTranspose", weights_of_a_channel, PRODUCT},
+    {"MatMul", last_axis, PRODUCT},
+    {"Gemm", one_sample, PRODUCT},
+    {"LSTM", all_steps, RECURRENT},
+    {"GRU", all_steps, RECURRENT},
+    {"RNN", all_steps, RECURRENT},
+    {"InstanceNormalization", .sum_length = one_sample},
+    {"GroupNormalization", .sum_length = one_sample},
+    {"LayerNormalization", .sum_length = scale_length},
+    {"RMSNormalization", .sum_length = scale_length},
+    {"Softmax", .sum_length = longest_axis},
+    {"Celu", .approximated = true},
+    {"Elu", .approximated = true},
+    {"Erf", .approximated = true},
+    {"Gelu", .approximated = true},
+    {"Mish", .approximated = true},
+    {"Selu", .approximated = true},
+    {"Sigmoid", .approximated = true},
+    {"Swish", .approximated = true},
+    {"Tanh", .approximated = true},
 };
 
 static Traits traits_of(const Node *node) {
@@ -87,4 +93,9 @@ int64_t rounding_sum_length(const OpCall *call) {
 
 bool rounding_is_approximated(const Node *node) {
     return traits_of(node).approximated;
+}
+
+Factor rounding_factor(const Node *node, int input) {
+    Traits traits = traits_of(node);
+    return input < (int)COUNT_OF(traits.factors) ? traits.factors[input] : FACTOR_NONE;
 }

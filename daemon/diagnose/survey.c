@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cpu/running.h"
+#include "diagnose/bench_line.h"
 #include "diagnose/check.h"
 #include "diagnose/jitter.h"
 #include "diagnose/rig.h"
@@ -66,12 +67,13 @@ static void describe(const StepRun *run, int threads, Finding *finding) {
     finding->is_native = !step->kernel.dnn;
     finding->has_post_ops = step->epilogue && step->epilogue->post_op_count;
     finding->threads = threads;
+    bench_line(run, finding->bench, sizeof finding->bench);
     finding->shapes = input_shapes(run->call->inputs, run->call->input_count);
 }
 
-// A native kernel is looked at only where it quantises, to rank what that costs.
+// A native kernel is looked at only where it lowers the precision, to rank what that costs.
 static bool is_worth_checking(const StepRun *run) {
-    return run->step->kernel.dnn || (dtype_in(run->step->kernel.dtype, TYPES_8_BITS) &&
+    return run->step->kernel.dnn || (dtype_in(run->step->kernel.dtype, TYPES_8_BITS | TYPES_HALF) &&
                                      run->call->inputs[0].dtype == DTYPE_F32);
 }
 

@@ -63,7 +63,8 @@ bool timing_is_loss(const Timing *timing) {
     return timing->low > 1 + LEAST_CHANGE;
 }
 
-void timing_write(const Timing *timing, Text *json) {
+void timing_write(const Timing *timing, const char *key, Text *json) {
+    json_begin_object(json, key);
     json_double(json, "before_us", timing->before_us);
     json_double(json, "after_us", timing->after_us);
     json_double(json, "ratio", timing->ratio);
@@ -71,4 +72,5 @@ void timing_write(const Timing *timing, Text *json) {
     json_double(json, "ratio_high", timing->high);
     json_int(json, "pairs", timing->pairs);
     json_bool(json, "within_noise", !timing_is_gain(timing) && !timing_is_loss(timing));
+    json_end_object(json);
 }

@@ -20,8 +20,7 @@ MUST_USE Status timing_compare(Rig *before, Rig *after, int threads, Timing *tim
 bool timing_is_gain(const Timing *timing);
 bool timing_is_loss(const Timing *timing);
 
-// Appends its members to an open object.
-void timing_write(const Timing *timing, Text *json);
+void timing_write(const Timing *timing, const char *key, Text *json);
 
 // Sorts the values.
 double median_of(double *values, int count);

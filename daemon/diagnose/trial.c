@@ -122,9 +122,7 @@ static Status compare(void *context, Text *json, Error *err) {
     TRY(first_run(trial, &trial->order->subject, trial->inputs, &before, err));
     write_outputs(before, after, json);
     TRY(timing_compare(before, after, trial->order->threads, &timing, err));
-    json_begin_object(json, "time");
-    timing_write(&timing, json);
-    json_end_object(json);
+    timing_write(&timing, "time", json);
     return STATUS_OK;
 }
 

@@ -23,15 +23,27 @@ static int most_promising_first(const void *a, const void *b) {
     return (int)first->direction - (int)second->direction;
 }
 
+// Under load requests run on one thread. A loss there must be smaller than the gain on all.
+static Status judge(const Tuner *tuner, Rig *before, Rig *after, Timing timings[2], bool *gains) {
+    TRY(timing_compare(before, after, tuner->order->threads, &timings[0], tuner->err));
+    *gains = timing_is_gain(&timings[0]);
+    if (*gains && tuner->order->also_one_thread) {
+        TRY(timing_compare(before, after, 1, &timings[1], tuner->err));
+        *gains = !timing_is_loss(&timings[1]) || timings[0].ratio * timings[1].ratio < 1;
+    }
+    return STATUS_OK;
+}
+
 static Status try_move(Tuner *tuner, const Move *move, Rig **best) {
     Arena *arena = arena_create();
     Amendment amendment;
     Rig *rig = NULL;
-    Timing timing;
+    Timing timings[2];
+    bool gains = false;
     TRY(arena ? tuner_open_move(tuner, &tuner->kept, move, arena, &amendment, &rig)
               : FAIL_NO_MEMORY(tuner->err));
-    TRY(timing_compare(*best, rig, tuner->order->threads, &timing, tuner->err));
-    if (timing_is_gain(&timing)) {
+    TRY(judge(tuner, *best, rig, timings, &gains));
+    if (gains) {
         tuner->kept = amendment;
         *best = rig;
     } else {
@@ -65,20 +77,20 @@ static void write_rows(const Tuner *tuner, Text *json) {
 }
 
 static Status write_suggestion(Tuner *tuner, Rig *best, Text *json) {
-    Timing timing = {.high = 1};
-    if (best != tuner->present) {
-        TRY(timing_compare(tuner->present, best, tuner->order->threads, &timing, tuner->err));
-    }
-    if (!timing_is_gain(&timing)) {
+    Timing timings[2];
+    bool gains = false;
+    TRY(best == tuner->present ? STATUS_OK : judge(tuner, tuner->present, best, timings, &gains));
+    if (!gains) {
         write_onednn_block(json, "suggested", NULL);
         return STATUS_OK;
     }
     Subject amended;
     TRY(amendment_apply(&tuner->kept, &tuner->order->subject, tuner->arena, &amended, tuner->err));
     write_onednn_block(json, "suggested", &amended);
-    json_begin_object(json, "time");
-    timing_write(&timing, json);
-    json_end_object(json);
+    timing_write(&timings[0], "time", json);
+    if (tuner->order->also_one_thread) {
+        timing_write(&timings[1], "time_on_one_thread", json);
+    }
     Gap gap = gap_between_outputs(best->outputs, tuner->present->outputs, best->output_count);
     json_double(json, "output_change", gap.overall);
     return STATUS_OK;

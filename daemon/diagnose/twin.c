@@ -8,6 +8,8 @@
 #include "native/copy.h"
 #include "ops/call.h"
 
+#include <string.h>
+
 typedef struct {
     int value;
     Tensor tensor;
@@ -47,6 +49,11 @@ static const Tensor *find_given(const Walk *walk, int value) {
     return tensor_present(&run->frame[value]) ? &run->frame[value] : NULL;
 }
 
+// A DequantizeLinear that no kernel reads is planned as a mere view of its codes.
+static bool is_still_quantised(const Node *producer, const Tensor *given) {
+    return producer && dtype_in(given->dtype, TYPES_INTEGER) && strcmp(producer->op_type, "DequantizeLinear") == 0;
+}
+
 static Status remember(Walk *walk, int value, const Tensor *tensor, bool computed) {
     Resolved *list =
         arena_grow(walk->arena, walk->resolved, (size_t)walk->resolved_count, sizeof *list);
@@ -70,8 +77,8 @@ static Status gather_inputs(Walk *walk, OpCall *call) {
         TRY(resolve(walk, node->inputs[i], &input));
         call->inputs[i] = input.tensor;
         if (walk->jitter && !op_input_steers(node->op, i)) {
-            TRY(jitter_operand(walk->jitter, input.value, input.computed, &call->inputs[i],
-                               walk->arena, walk->err));
+            OperandUse use = {input.value, input.computed, rounding_factor(node, i)};
+            TRY(jitter_operand(walk->jitter, use, &call->inputs[i], walk->arena, walk->err));
         }
     }
     return STATUS_OK;
@@ -138,7 +145,7 @@ static Status resolve(Walk *walk, int value, Resolved *result) {
     }
     const Tensor *given = find_given(walk, value);
     const Node *producer = walk->model->values[value].producer;
-    if (given) {
+    if (given && !is_still_quantised(producer, given)) {
         TRY(remember(walk, value, given, false));
     } else if (producer) {
         TRY(evaluate(walk, producer));

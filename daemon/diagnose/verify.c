@@ -61,26 +61,6 @@ static void write_findings(const Survey *survey, Text *json) {
     json_end_array(json);
 }
 
-// The kernel that came nearest to failing, which shows how much room the tolerances leave.
-static void write_closest(const Survey *survey, Text *json) {
-    int closest = NO_NODE;
-    double largest = 0;
-    for (int i = 0; i < survey->count; i++) {
-        const Verdict *verdict = &survey->findings[i].verdict;
-        if (verdict->outcome == OUTCOME_PASSED && verdict->error / verdict->tolerance > largest) {
-            largest = verdict->error / verdict->tolerance;
-            closest = i;
-        }
-    }
-    if (closest != NO_NODE) {
-        json_begin_object(json, "closest");
-        write_kernel(survey, closest, json);
-        json_double(json, "error", survey->findings[closest].verdict.error);
-        json_double(json, "tolerance", survey->findings[closest].verdict.tolerance);
-        json_end_object(json);
-    }
-}
-
 Status verify_perform(const Order *order, Arena *arena, Text *json, Error *err) {
     Tensor *inputs = NULL;
     Survey *survey = NULL;
@@ -94,7 +74,6 @@ Status verify_perform(const Order *order, Arena *arena, Text *json, Error *err) 
     inputs_write(order->subject.model, inputs, json);
     write_summary(order, survey, json);
     write_findings(survey, json);
-    write_closest(survey, json);
     write_onednn_block(json, "suggested", cure.proof ? &cure.subject : NULL);
     if (cure.proof && cure.proof->has_output_error) {
         json_double(json, "suggested_output_error", cure.proof->output_error);

@@ -61,6 +61,7 @@ static Status set_up(Task *task, OrderKind kind, const DiagnosisRequest *request
         return FAIL_NO_MEMORY(err);
     }
     TRY(order_draft(task, kind, inquiry->model, &inquiry->order, err));
+    inquiry->order.cancelled = request->cancelled;
     if (request->threads) {
         inquiry->order.threads = request->threads;
         inquiry->order.also_one_thread = false;

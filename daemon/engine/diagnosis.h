@@ -10,7 +10,8 @@ typedef struct {
     const char *version;       // NULL or "" for the default
     const NamedTensor *inputs; // a tensor whose `data` is NULL is given made-up values
     int input_count;
-    int threads; // 0 for the widths that requests run at
+    int threads;                  // 0 for the widths that requests run at
+    const atomic_bool *cancelled; // optional: setting it ends the child. It lasts until `done`.
 } DiagnosisRequest;
 
 // Both copy what they need from `request` before they return. A fault that they find is in the
