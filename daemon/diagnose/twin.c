@@ -51,7 +51,8 @@ static const Tensor *find_given(const Walk *walk, int value) {
 
 // A DequantizeLinear that no kernel reads is planned as a mere view of its codes.
 static bool is_still_quantised(const Node *producer, const Tensor *given) {
-    return producer && dtype_in(given->dtype, TYPES_INTEGER) && strcmp(producer->op_type, "DequantizeLinear") == 0;
+    return producer && dtype_in(given->dtype, TYPES_INTEGER) &&
+           strcmp(producer->op_type, "DequantizeLinear") == 0;
 }
 
 static Status remember(Walk *walk, int value, const Tensor *tensor, bool computed) {
