@@ -115,6 +115,17 @@ def test_a_quarantine_outlasts_reloads_and_restarts_until_it_is_released(make, t
     assert quarantined(daemon.restart()) == []
 
 
+def test_a_quarantine_for_wrong_results_is_stored_with_its_cause(make):
+    config = {"verify": {"sample": 1, "quarantine": True}}
+    daemon = make({"m": TWO_CONVS}, config, faulty("spoil:convolution", shape="1x16x*")).start()
+    wait_for(lambda: daemon.infer("m", IMAGE) and status(daemon)["reloads"], "a shadow check")
+    assert status(daemon)["reloads"][0]["kind"] == "quarantine"
+    assert kernels(daemon) == {"conv_0": "onednn", "conv_1": "quarantined"}
+    [entry] = status(daemon.restart())["quarantines"]
+    assert (entry["name"], entry["cause"]) == ("conv_1", "wrong_results")
+    assert kernels(daemon)["conv_1"] == "quarantined"
+
+
 def test_a_new_onednn_lifts_it(make):
     daemon = crashed_once(make).start()
     daemon.env.update(unsound(ONEDNN_PATCH=99))
