@@ -173,7 +173,7 @@ test-sanitize:
 # With a real Prometheus and a real browser.
 test-monitoring:
 	@$(SETUP) install build test monitoring
-	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) $(PARALLEL) all $(PRELOADS)
 	@OPGATE_BUILD=$(BUILD) DEPS=$(DEPS) $(PYTHON) -m pytest -q tests/monitoring
 
 # These two download and export real models, once, into $(DEPS) and Hugging Face's cache.
