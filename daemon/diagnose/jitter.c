@@ -101,7 +101,7 @@ Status jitter_operand(const Jitter *jitter, OperandUse use, Tensor *tensor, Aren
         return quantise_activations(jitter->seed, tensor, arena, err);
     }
     if (jitter->scaling && use.factor) {
-        // Recurrent weights may have seven bits, and stand in for the quantised state as well.
+        // Recurrent weights have seven bits without VNNI.
         double levels = use.factor == FACTOR_RECURRENT_WEIGHTS ? INT8_MAX / 2.0 : INT8_MAX;
         return quantise_weights(jitter, levels, tensor, arena, err);
     }
@@ -110,7 +110,12 @@ Status jitter_operand(const Jitter *jitter, OperandUse use, Tensor *tensor, Aren
                  err);
 }
 
-Status jitter_approximation(const Jitter *jitter, Tensor *tensor, Arena *arena, Error *err) {
-    return tensor->dtype == DTYPE_F32 ? shake(~jitter->seed, 0, APPROXIMATION, tensor, arena, err)
-                                      : STATUS_OK;
+Status jitter_result(const Jitter *jitter, const Node *node, Tensor *tensor, Arena *arena,
+                     Error *err) {
+    if (tensor->dtype != DTYPE_F32 || !rounding_is_approximated(node)) {
+        return STATUS_OK;
+    }
+    // A recurrent layer in int8 keeps its state in 8 bits, over a range of 2 or more.
+    bool is_state = jitter->scaling && rounding_factor(node, 1) == FACTOR_RECURRENT_WEIGHTS;
+    return shake(~jitter->seed, 0, is_state ? 1.0 / UINT8_MAX : APPROXIMATION, tensor, arena, err);
 }

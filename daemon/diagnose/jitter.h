@@ -28,8 +28,7 @@ uint64_t next_random(uint64_t *state);
 // Each replaces the plain `*tensor` with a noisy copy in `arena`, or leaves it as it is.
 MUST_USE Status jitter_operand(const Jitter *jitter, OperandUse use, Tensor *tensor, Arena *arena,
                                Error *err);
-// For the result of a function that oneDNN approximates.
-MUST_USE Status jitter_approximation(const Jitter *jitter, Tensor *tensor, Arena *arena,
-                                     Error *err);
+MUST_USE Status jitter_result(const Jitter *jitter, const Node *node, Tensor *tensor, Arena *arena,
+                              Error *err);
 
 #endif

@@ -111,10 +111,10 @@ static Status evaluate_in(Walk *walk, const Node *node, Arena *arena) {
     }
     TRY(status);
     walk->twin->sum_length = max_i64(walk->twin->sum_length, rounding_sum_length(&call));
-    if (walk->jitter && rounding_is_approximated(node)) {
-        TRY(jitter_approximation(walk->jitter, &call.outputs[0], walk->arena, walk->err));
-    }
     for (int i = 0; i < call.output_count; i++) {
+        if (walk->jitter) {
+            TRY(jitter_result(walk->jitter, node, &call.outputs[i], walk->arena, walk->err));
+        }
         if (node->outputs[i] != NO_VALUE) {
             TRY(remember(walk, node->outputs[i], &call.outputs[i], true));
         }

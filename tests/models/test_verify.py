@@ -67,7 +67,9 @@ def test_each_kind_of_primitive_spoiled_in_turn(tmp_path, name, kind):
             assert_close(outputs, expected)
         kernels = [n for n in trace["nodes"] if n["backend"] == "onednn" and "impl" in n]
         report = verify(daemon, "m", feeds, "--threads", trace["threads"])
-        assert names(report["diverging"]) == names(k for k in kernels if k["op"] in ops_by_kind[kind])
+        assert names(report["diverging"]) == names(
+            k for k in kernels if k["op"] in ops_by_kind[kind]
+        )
         paste(daemon, "m", report["suggested"])
         assert_close(daemon.infer("m", feeds), expected)
         assert "enabled" not in report["suggested"]

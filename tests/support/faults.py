@@ -44,6 +44,8 @@ def small_cnn():
         "variance": random(8) ** 2 + 0.5,
     }
     model = make_model(nodes, IMAGE, ["y"], constants)
-    for dim, size in zip(model.graph.input[0].type.tensor_type.shape.dim[1:], (4, 12, 12), strict=True):
+    for dim, size in zip(
+        model.graph.input[0].type.tensor_type.shape.dim[1:], (4, 12, 12), strict=True
+    ):
         dim.dim_value = size
     return model

@@ -21,7 +21,11 @@ EXPECTED = onnxruntime_outputs(CNN, IMAGE)
 
 @pytest.mark.parametrize(
     ("action", "signal_name", "when"),
-    [("crash", "SEGV", "ran"), ("crash_team", "ILL", "ran"), ("crash_create", "ABRT", "was created")],
+    [
+        ("crash", "SEGV", "ran"),
+        ("crash_team", "ILL", "ran"),
+        ("crash_create", "ABRT", "was created"),
+    ],
 )
 def test_each_crash_is_a_finding_and_is_cured(serve, tmp_path, action, signal_name, when):
     armed = tmp_path / "armed"

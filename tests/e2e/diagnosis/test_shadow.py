@@ -82,7 +82,11 @@ def test_replies_do_not_wait_for_a_check(serve, tmp_path):
     """The check of one model hangs in a kernel for as long as the other's requests take."""
     armed = tmp_path / "armed"
     config = {"verify": EVERY_REQUEST, "models": {"other": {"onednn": {"enabled": False}}}}
-    daemon = serve({"m": CNN, "other": CNN}, config, faulty("hang:pooling", while_=armed, thread="opgate-shadow"))
+    daemon = serve(
+        {"m": CNN, "other": CNN},
+        config,
+        faulty("hang:pooling", while_=armed, thread="opgate-shadow"),
+    )
     armed.touch()
     try:
         for model in ["m", "other"] * 10:

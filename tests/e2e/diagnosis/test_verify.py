@@ -29,7 +29,11 @@ def test_a_sound_model_passes_with_every_kernel_of_its_trace(serve):
     daemon = serve({"m": CNN})
     report = verify(daemon, "m")
     assert_no_alarm(report)
-    assert (report["shapes"], report["values"], report["untested"]) == ("generated", "generated", [])
+    assert (report["shapes"], report["values"], report["untested"]) == (
+        "generated",
+        "generated",
+        [],
+    )
     ran = [k for k in kernels(daemon).values() if k["backend"] == "onednn" and "impl" in k]
     assert report["passed"] == len(ran) >= 6
     assert verify(daemon, "m")["shapes"] == "last_served"
@@ -54,7 +58,10 @@ def test_the_spoiled_nodes_are_named_and_the_narrowest_block_cures_them(serve, e
     assert names(report["diverging"]) == spoiled
     ran = kernels(daemon)
     for fault in report["diverging"]:
-        assert (fault["op"], fault["impl"]) == (ran[fault["name"]]["op"], ran[fault["name"]]["impl"])
+        assert (fault["op"], fault["impl"]) == (
+            ran[fault["name"]]["op"],
+            ran[fault["name"]]["impl"],
+        )
         assert fault["error"] > fault["tolerance"]
     assert report["suggested"] == block
     assert report["output_error"] > 1e-4 > report["suggested_output_error"]
@@ -112,7 +119,9 @@ def branching_model():
 
     nodes = [
         node("Equal", ["rate", "usual"], ["is_usual"]),
-        node("If", ["is_usual"], ["chosen"], then_branch=branch("then"), else_branch=branch("else")),
+        node(
+            "If", ["is_usual"], ["chosen"], then_branch=branch("then"), else_branch=branch("else")
+        ),
         node("Cast", ["w_half"], ["w_last"], to=TensorProto.FLOAT),
         node("MatMul", ["chosen", "w_last"], ["y"], "last"),
     ]
@@ -170,13 +179,18 @@ def test_cancellation_raises_no_alarm(serve):
     """oneDNN holds the mean in f32, so it is far from the native result here, and sound."""
     feeds = {"x": random(4, 384) + 10000}
     norm = node("LayerNormalization", ["x", "scale"], ["y"], "norm")
-    report = verify(serve({"m": make_model([norm], feeds, ["y"], {"scale": random(384)})}), "m", feeds)
+    report = verify(
+        serve({"m": make_model([norm], feeds, ["y"], {"scale": random(384)})}), "m", feeds
+    )
     assert_no_alarm(report)
     assert report["output_error"] > 1e-4
 
 
 def test_inputs_that_the_model_refuses_are_no_pass(serve):
-    nodes = [node("Gather", ["table", "ids"], ["rows"], "gather"), node("Relu", ["rows"], ["y"], "relu")]
+    nodes = [
+        node("Gather", ["table", "ids"], ["rows"], "gather"),
+        node("Relu", ["rows"], ["y"], "relu"),
+    ]
     daemon = serve({"m": make_model(nodes, {"ids": np.array([1])}, ["y"], {"table": random(4, 8)})})
     report = verify(daemon, "m", {"ids": np.array([9])})
     assert (report["ok"], report["verdict"]) == (False, "incomplete")
@@ -243,7 +257,9 @@ def test_a_quantised_group_is_checked_as_the_one_kernel_that_it_is(serve):
         node("QuantizeLinear", ["p", "y_scale", "middle"], ["y"]),
     ]
     scales = {"x_scale": np.float32(0.03), "w_scale": np.float32(0.01), "y_scale": np.float32(0.05)}
-    model = make_model(nodes, {"x": random(64, 32)}, ["y"], {"w": codes, "middle": np.uint8(128), **scales})
+    model = make_model(
+        nodes, {"x": random(64, 32)}, ["y"], {"w": codes, "middle": np.uint8(128), **scales}
+    )
     sound = serve({"m": model})
     assert kernels(sound, {"x": random(64, 32)})["product"]["dtype"] == "u8"
     assert_no_alarm(verify(sound, "m"))
@@ -257,7 +273,9 @@ def test_a_quantised_group_is_checked_as_the_one_kernel_that_it_is(serve):
 def test_a_lowered_recurrent_layer_is_ranked_on_either_back_end(serve, config, prefer):
     feeds = {"x": random(20, 1, 64)}
     weights = {"w": random(1, 256, 64) / 8, "r": random(1, 256, 64, seed=1) / 8}
-    model = make_model([node("LSTM", ["x", "w", "r"], ["y"], "lstm", hidden_size=64)], feeds, ["y"], weights)
+    model = make_model(
+        [node("LSTM", ["x", "w", "r"], ["y"], "lstm", hidden_size=64)], feeds, ["y"], weights
+    )
     daemon = serve({"m": model}, {**config, "onednn": {"prefer": prefer}}, BF16_ENV)
     report = verify(daemon, "m", feeds)
     assert report["diverging"] == report["untested"] == []
