@@ -2,6 +2,7 @@
 
 #include "base/json_writer.h"
 #include "base/log.h"
+#include "passes/schedule.h"
 #include "policy/op_names.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@ typedef struct {
     const Generation *generation;
     // For each entry that has `impls_off`: its kernels. Else NULL.
     const RunTrace **filtered;
+    Schedule *unlisted; // for each entry: what it would be without op lists; zeros if not needed
     bool is_trial;
     Text *json;
 } Summary;
@@ -36,14 +38,66 @@ static int count_impl_matches(const RunTrace *trace, const char *pattern) {
     return count;
 }
 
+static bool lists_any_op(const ServedModel *entry) {
+    PolicyLevel levels[LEVEL_COUNT];
+    served_model_levels(entry, levels);
+    int entries = 0;
+    for (int i = 0; i < LEVEL_COUNT; i++) {
+        for (ListKind kind = 0; kind < LIST_KIND_COUNT; kind++) {
+            bool may_name_ops = list_role(kind) != LIST_NODES_OFF && kind != LIST_IMPLS_OFF;
+            entries += may_name_ops ? levels[i].lists[kind].count : 0;
+        }
+    }
+    return entries;
+}
+
+static Status schedule_unlisted(const ServedModel *entry, Arena *arena, Schedule *schedule,
+                                Error *err) {
+    if (!entry->model || !lists_any_op(entry)) {
+        return STATUS_OK;
+    }
+    const Policy *policy = policy_create(&(PolicyLevel){0}, 1, entry->model, arena);
+    return policy ? schedule_build(schedule, entry->model, policy, arena, err)
+                  : FAIL_NO_MEMORY(err);
+}
+
+// The members of a pattern that computes one of `ops`, but for those that are such ops themselves.
+static int count_members(const Pattern *pattern, const OpSet *ops) {
+    if (!pattern || pattern->is_native || !op_set_has(ops, pattern->node.op_type)) {
+        return 0;
+    }
+    int count = 0;
+    for (int i = 0; i < pattern->member_count; i++) {
+        count += !op_set_has(ops, pattern->members[i]->op_type);
+    }
+    return count;
+}
+
+static int count_named(const Schedule *unlisted, const Model *model, ListKind kind,
+                       const char *name) {
+    int count = entry_count_nodes(kind, name, model);
+    OpSet ops = {0};
+    if (entry_names_node(kind, name) || !op_set_add(&ops, name)) {
+        return count;
+    }
+    for (int id = 0; id < model->graph_count; id++) {
+        const TaskList *list = &unlisted->graphs[id];
+        for (int i = 0; i < list->task_count; i++) {
+            count += count_members(list->tasks[i].pattern, &ops);
+        }
+    }
+    return count;
+}
+
 static int64_t count_matches(const Summary *summary, const char *model, ListKind kind,
                              const char *name) {
     int64_t count = 0;
     for (int i = 0; i < summary->generation->model_count; i++) {
         const ServedModel *entry = &summary->generation->models[i];
         if (entry->model && (!model || strcmp(entry->info.name, model) == 0)) {
-            count += kind == LIST_IMPLS_OFF ? count_impl_matches(summary->filtered[i], name)
-                                            : entry_count_nodes(kind, name, entry->model);
+            count += kind == LIST_IMPLS_OFF
+                         ? count_impl_matches(summary->filtered[i], name)
+                         : count_named(&summary->unlisted[i], entry->model, kind, name);
         }
     }
     return count;
@@ -151,11 +205,14 @@ static void write_restart_needed(const Config *wanted, const Config *running, in
 Status generation_summarise(Generation *generation, const Config *running, const Prober *prober,
                             bool is_trial, Error *err) {
     Text json = {0};
-    Summary summary = {generation,
-                       ARENA_ARRAY(prober->arena, const RunTrace *, generation->model_count),
-                       is_trial, &json};
-    if (!summary.filtered) {
+    Arena *arena = prober->arena;
+    Summary summary = {generation, ARENA_ARRAY(arena, const RunTrace *, generation->model_count),
+                       ARENA_ARRAY(arena, Schedule, generation->model_count), is_trial, &json};
+    if (!summary.filtered || !summary.unlisted) {
         return FAIL_NO_MEMORY(err);
+    }
+    for (int i = 0; i < generation->model_count; i++) {
+        TRY(schedule_unlisted(&generation->models[i], arena, &summary.unlisted[i], err));
     }
     for (int i = 0; !is_trial && i < generation->model_count; i++) {
         summary.filtered[i] = probe_if_filtered(prober, &generation->models[i]);

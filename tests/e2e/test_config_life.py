@@ -9,10 +9,11 @@ import time
 import pytest
 
 from support.daemon import BUILD, PATIENCE, wait_for
-from support.graphs import backends
+from support.graphs import backends, make_model, node
 from support.monitoring import fetch
 from support.operating import (
     CHAIN_FEEDS,
+    ROW,
     VERBOSE,
     chain_model,
     factor_of,
@@ -88,6 +89,17 @@ def test_status_says_when_the_file_differs_and_survives_a_disk_that_hangs(serve,
         assert matmul_backend(daemon) == "native"
     finally:
         (tmp_path / "hang").unlink()
+
+
+def test_an_entry_matches_the_nodes_that_spell_its_op_out(serve):
+    nodes = [
+        node("Relu", ["x"], ["positive"]),
+        node("Sigmoid", ["positive"], ["gate"]),
+        node("Mul", ["positive", "gate"], ["y"]),
+    ]
+    config = {"onednn": {"ops_off": ["Swish", "Sigmoid", "Gelu"]}}
+    daemon = serve({"m": make_model(nodes, ROW, ["y"])}, config)
+    assert [entry["matched"] for entry in status(daemon)["lists"][0]["entries"]] == [2, 1, 0]
 
 
 # --- A start that finds the file invalid
