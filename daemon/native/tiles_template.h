@@ -8,6 +8,7 @@
 #include "native/tiles.h"
 
 enum { PANEL_COLUMNS = LANES * PANEL_VECTORS, LINE_FLOATS = BUFFER_ALIGNMENT / sizeof(float) };
+enum { FEWEST_FETCHING_ROWS = 4 };
 
 // Where a tile lies in its block. Only its last vector may hold fewer than LANES columns.
 typedef struct {
@@ -17,6 +18,8 @@ typedef struct {
     int vectors;
     bool partial;
     int last_lanes;
+    bool fetches; // a cache line of `ahead` at each step
+    const float *ahead;
 } Tile;
 
 typedef Vector Sums[TILE_ROWS][ONE_ROW_VECTORS];
@@ -85,6 +88,9 @@ TILE_INLINE void compute_tile(const TileBlock *block, Tile tile, bool depthwise)
         int64_t offset = block->depth_offsets[k];
         const float *b_row =
             depthwise ? b + block->b_offsets[k] + tile.column : b + k * block->b_stride;
+        if (tile.fetches) {
+            __builtin_prefetch(tile.ahead + k * LINE_FLOATS, 0, 2);
+        }
         Vector weights[ONE_ROW_VECTORS];
         UNROLLED for (int64_t v = 0; v < tile.vectors; v++) {
             weights[v] =
@@ -103,13 +109,15 @@ TILE_INLINE void compute_tile(const TileBlock *block, Tile tile, bool depthwise)
 TILE_INLINE void compute_rows(const TileBlock *block, int64_t row, int rows, bool depthwise) {
     int64_t column = 0;
     for (; column + PANEL_COLUMNS <= block->columns; column += PANEL_COLUMNS) {
-        compute_tile(block, (Tile){row, column, rows, PANEL_VECTORS, false, LANES}, depthwise);
+        compute_tile(block, (Tile){row, column, rows, PANEL_VECTORS, false, .last_lanes = LANES},
+                     depthwise);
     }
     int left = (int)(block->columns - column);
     UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
         int lanes = left - (vectors - 1) * LANES;
         if (lanes > 0 && lanes <= LANES) {
-            compute_tile(block, (Tile){row, column, rows, vectors, lanes < LANES, lanes},
+            compute_tile(block,
+                         (Tile){row, column, rows, vectors, lanes < LANES, .last_lanes = lanes},
                          depthwise);
         }
     }
@@ -118,14 +126,30 @@ TILE_INLINE void compute_rows(const TileBlock *block, int64_t row, int rows, boo
 // Nearly all the time is spent here. A function of its own keeps its pointers in registers.
 SIMD_TARGET __attribute__((noinline)) static void multiply_whole_tile(const TileBlock *block,
                                                                       int64_t row) {
-    compute_tile(block, (Tile){row, 0, TILE_ROWS, PANEL_VECTORS, false, LANES}, false);
+    compute_tile(block, (Tile){row, 0, TILE_ROWS, PANEL_VECTORS, false, .last_lanes = LANES},
+                 false);
 }
 
-// Computes the next rows and returns how many. A last tile of one or two rows would wait on its
-// own sums, so the last two tiles share what is left.
-TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool depthwise) {
+// The same for FEWEST_FETCHING_ROWS or more.
+SIMD_TARGET __attribute__((noinline)) static void
+multiply_and_fetch(const TileBlock *block, int64_t row, int64_t wanted, const float *ahead) {
+    UNROLLED for (int rows = FEWEST_FETCHING_ROWS; rows <= TILE_ROWS; rows++) {
+        if (rows == wanted) {
+            compute_tile(block, (Tile){row, 0, rows, PANEL_VECTORS, false, LANES, true, ahead},
+                         false);
+        }
+    }
+}
+
+// A last tile of one or two rows would wait on its own sums, so the last two share what is left.
+ALWAYS_INLINED int64_t next_height(const TileBlock *block, int64_t row) {
     int64_t left = block->rows - row;
-    int64_t wanted = left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? left / 2 : TILE_ROWS;
+    return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? left / 2 : TILE_ROWS;
+}
+
+// Computes the next rows and returns how many.
+TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool depthwise) {
+    int64_t wanted = next_height(block, row);
     if (!depthwise && wanted == TILE_ROWS && block->columns == PANEL_COLUMNS) {
         multiply_whole_tile(block, row);
         return TILE_ROWS;
@@ -141,20 +165,24 @@ TILE_INLINE int compute_next_rows(const TileBlock *block, int64_t row, bool dept
 SIMD_TARGET static void multiply(const TileBlock *block) {
     if (block->columns > PANEL_COLUMNS) {
         if (block->rows == 1) {
-            compute_tile(block, (Tile){0, 0, 1, ONE_ROW_VECTORS, false, LANES}, false);
+            compute_tile(block, (Tile){0, 0, 1, ONE_ROW_VECTORS, false, .last_lanes = LANES},
+                         false);
         } else {
-            compute_tile(block, (Tile){0, 0, 2, TWO_ROW_VECTORS, false, LANES}, false);
+            compute_tile(block, (Tile){0, 0, 2, TWO_ROW_VECTORS, false, .last_lanes = LANES},
+                         false);
         }
         return;
     }
-    // Weights come from far memory, so each tile asks for its share of the next panel.
-    int64_t ahead = block->next_b ? block->depth * PANEL_COLUMNS : 0;
-    int64_t share = ceil_div(ahead, ceil_div(block->rows, TILE_ROWS));
-    int64_t fetched = 0;
-    for (int64_t row = 0; row < block->rows; row += compute_next_rows(block, row, false)) {
-        for (int64_t end = min_i64(fetched + share, ahead); fetched < end; fetched += LINE_FLOATS) {
-            __builtin_prefetch(block->next_b + fetched, 0, 2);
-        }
+    // Weights come from far memory, so the first tiles fetch the next panel while they compute.
+    int64_t row = 0;
+    int64_t ahead =
+        block->next_b && block->columns == PANEL_COLUMNS ? block->depth * PANEL_COLUMNS : 0;
+    for (int64_t fetched = 0; fetched < ahead && next_height(block, row) >= FEWEST_FETCHING_ROWS;
+         fetched += block->depth * LINE_FLOATS, row += next_height(block, row)) {
+        multiply_and_fetch(block, row, next_height(block, row), block->next_b + fetched);
+    }
+    while (row < block->rows) {
+        row += compute_next_rows(block, row, false);
     }
 }
 

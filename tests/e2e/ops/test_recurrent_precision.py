@@ -93,6 +93,12 @@ def test_what_int8_takes_and_leaves(serve):
         "preferred": (layer("LSTM", lstm), PREFER, ("onednn", "f32", "unsupported")),
         "off": (layer("LSTM", lstm), {"ops_off": ["LSTM"]}, ("ops_off", "f32", "native")),
         "infinite": (layer("LSTM", infinite), {}, ("native_faster", "f32", "unsupported")),
+        "fed": (layer("LSTM", lstm, known=()), {}, ("unsupported", "f32", "unsupported")),
+        "lengths": (
+            layer("LSTM", lstm | {"lengths": np.int32([5, 1, 3])}),
+            {},
+            ("unsupported", "u8", None),
+        ),
     }
     blocks = {name: {"onednn": block} for name, (_, block, _) in cases.items()}
     daemon = serve({name: case[0][0] for name, case in cases.items()}, {"models": blocks, **int8()})
