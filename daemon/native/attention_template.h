@@ -6,7 +6,12 @@
 #include "native/gemm_pack.h"
 #include "native/softmax_template.h"
 
+#include <string.h>
+
 enum { MOST_VECTORS = LANES == 16 ? 4 : 2, TALLEST = 8, SHORTEST = 4 };
+
+// Sums over the keys start again from zero after so many, or their rounding errors would pile up.
+enum { KEYS_A_PRODUCT = 128, KEYS_A_DENOMINATOR = 32 };
 
 // target = A * B. B and the target have one line of `vectors` for each row.
 typedef struct {
@@ -65,7 +70,7 @@ TILE_INLINE void store_scores(const QueryBlock *block, const Product *product, i
     }
 }
 
-// Scores if there is a `block`, whose peaks go in `lanes`. Else outputs, which `lanes` scales.
+// Scores if there is a `block`, whose peaks go in `lanes`. Else adds to the outputs, times `lanes`.
 TILE_INLINE void compute_tile(const QueryBlock *block, const Product *product, int64_t first,
                               int rows, int vectors, Vector *lanes) {
     Sums sums;
@@ -74,10 +79,12 @@ TILE_INLINE void compute_tile(const QueryBlock *block, const Product *product, i
         store_scores(block, product, first, rows, vectors, sums, lanes);
         return;
     }
-    const int64_t last = product->rows - 1;
-    Vector *target = product->target;
+    const int64_t left = product->rows - first;
+    Vector *restrict target = product->target + first * vectors;
     FOR_EACH_SUM(rows, vectors) {
-        target[min_i64(first + i, last) * vectors + v] = sums[i][v] * lanes[v];
+        if (i < left) {
+            target[i * vectors + v] += sums[i][v] * lanes[v];
+        }
     }
 }
 
@@ -121,10 +128,17 @@ TILE_INLINE void weigh_keys(const Attention *in, Vector *scores, int vectors, Ve
         }
         sums[v] = (Vector){0};
     }
-    for (Vector *end = scores + in->keys * vectors; scores < end; scores += vectors) {
+    for (int64_t left = in->keys; left > 0; left -= KEYS_A_DENOMINATOR) {
+        Vector parts[MOST_VECTORS] = {0};
+        const Vector *end = scores + min_i64(left, KEYS_A_DENOMINATOR) * vectors;
+        for (; scores < end; scores += vectors) {
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                scores[v] = decay(scores[v] - peaks[v]);
+                parts[v] += scores[v];
+            }
+        }
         UNROLLED for (int v = 0; v < vectors; v++) {
-            scores[v] = decay(scores[v] - peaks[v]);
-            sums[v] += scores[v];
+            sums[v] += parts[v];
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
@@ -186,10 +200,14 @@ TILE_INLINE void attend_in(const QueryBlock *block, int vectors) {
         &(Product){block->k, k[HEADS_ROW], k[HEADS_COLUMN], in->keys, in->depth, queries, scores},
         vectors, lanes);
     weigh_keys(in, scores, vectors, lanes);
-    multiply(NULL,
-             &(Product){block->v, v[HEADS_COLUMN], v[HEADS_ROW], in->value_depth, in->keys, scores,
-                        outputs},
-             vectors, lanes);
+    memset(outputs, 0, (size_t)(in->value_depth * vectors) * sizeof *outputs);
+    for (int64_t key = 0; key < in->keys; key += KEYS_A_PRODUCT) {
+        multiply(NULL,
+                 &(Product){block->v + key * v[HEADS_ROW], v[HEADS_COLUMN], v[HEADS_ROW],
+                            in->value_depth, min_i64(KEYS_A_PRODUCT, in->keys - key),
+                            scores + key * vectors, outputs},
+                 vectors, lanes);
+    }
     store_outputs(block, outputs);
 }
 

@@ -5,7 +5,8 @@
 #include "native/gemm.h"
 
 // The most steps of k that a tile takes at once: a panel of B this deep stays in the nearest cache.
-enum { BLOCK_DEPTH = 384 };
+// Each such span is summed from zero, which also keeps rounding errors from piling up.
+enum { BLOCK_DEPTH = 256 };
 
 typedef struct {
     int64_t first;

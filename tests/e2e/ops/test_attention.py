@@ -40,11 +40,20 @@ def test_every_edge_of_a_block(each_isa):
 
     each_isa.load(SingleOp("Attention", *operands(2, 2, 2, 2, 2, 2), opset=25).model)
     sizes = [(n, 1 + n * 7 % 41, 1 + n % 19, 1 + n * 5 % 37) for n in range(1, 82)]
-    for queries, keys, *depths in [*sizes, (20, 400, 384, 8), (20, 9, 385, 8), (9, 2049, 4, 4)]:
+    for queries, keys, *depths in [*sizes, (20, 400, 256, 8), (20, 9, 257, 8), (9, 2049, 4, 4)]:
         for mask in ((1, keys), (queries, keys)):
             inputs = operands(queries, keys, *depths, *mask)
             outputs = each_isa.daemon.infer("native", {f"x{i}": x for i, x in enumerate(inputs)})
             assert_close(outputs, {"y0": attended(*inputs)}, 2e-5)
+
+
+def test_rounding_does_not_pile_up_over_many_keys(each_isa):
+    """Values of one sign make the running sums large beside each term."""
+    q, k, v = (random(1, 1, rows, 8, seed=i) for i, rows in enumerate([40, 2000, 2000]))
+    v += 10
+    each_isa.load(SingleOp("Attention", q, k, v, opset=25).model)
+    y = each_isa.daemon.infer("native", {"x0": q, "x1": k, "x2": v})["y0"]
+    assert np.sqrt(np.mean((y / np.float64(attended(q, k, v, 0)) - 1) ** 2)) < 3e-7
 
 
 @pytest.mark.parametrize("queries", [1, 40])
