@@ -31,18 +31,20 @@ static int recode(const Chain *chain, const char *op_type, int value, float fact
     return builder_node(chain->builder, ROLE_PART, op_type, OPERANDS(value, scale, zero));
 }
 
-// A kernel adds in place only onto what an earlier step of the same plan wrote.
+// A kernel adds in place only onto what an earlier step wrote, so a step reverses the operand.
 static int add_summand(const Chain *chain, float scale) {
     Builder *builder = chain->builder;
     const BenchCase *bench = chain->bench;
+    const Shape *shape = &chain->problem.shapes[ARG_DST];
     DType dtype = bench->driver == DRIVER_RNN ? DTYPE_F32 : bench->types[ARG_DST];
-    int value = builder_input(builder, dtype, chain->problem.shapes[ARG_DST], -scale, scale);
+    int value = builder_input(builder, dtype, *shape, -scale, scale);
     if (chain->writes_codes) {
         return recode(chain, "DequantizeLinear", value, scale);
     }
-    value = builder_node(builder, ROLE_SCAFFOLD, "Concat", OPERANDS(value));
-    builder_int(builder, "axis", 0);
-    return value;
+    int back = builder_dims(builder, &SHAPE(-1));
+    int end = builder_dims(builder, &SHAPE(INT64_MIN));
+    int axis = builder_dims(builder, &SHAPE(chain->problem.channel_axis));
+    return builder_node(builder, ROLE_SCAFFOLD, "Slice", OPERANDS(value, back, end, axis, back));
 }
 
 static int add_operand(const Chain *chain, const BenchPostOp *op) {
@@ -173,7 +175,7 @@ Status case_model_build(const BenchCase *bench, Builder *builder) {
     for (int i = 0; i < bench->post_op_count; i++) {
         chain.operands[i] = add_operand(&chain, &bench->post_ops[i]);
     }
-    chain.value = is_rnn ? add_layers(builder, &bench->rnn, &chain.problem)
+    chain.value = is_rnn ? add_layers(builder, bench, &chain.problem)
                          : add_product(builder, bench, &chain.problem);
     apply_scales(&chain);
     for (int i = 0; i < bench->post_op_count; i++) {

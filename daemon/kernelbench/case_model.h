@@ -14,7 +14,7 @@ MUST_USE Status case_model_build(const BenchCase *bench, Builder *builder);
 int add_product(Builder *builder, const BenchCase *bench, const Problem *problem);
 
 // layers.c
-int add_layers(Builder *builder, const BenchRnn *rnn, const Problem *problem);
+int add_layers(Builder *builder, const BenchCase *bench, const Problem *problem);
 
 // layers.c, on the prepared model: tells oneDNN's int8 LSTM the range of the made-up data.
 MUST_USE Status fix_int8_ranges(Builder *builder, const BenchCase *bench);

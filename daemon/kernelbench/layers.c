@@ -21,13 +21,17 @@ static void set_cell(Builder *builder, const BenchRnn *rnn) {
 }
 
 // R is small enough for a state to forget, so that rounding does not grow from step to step.
-static int add_layer(Builder *builder, const BenchRnn *rnn, int x, int64_t input_size) {
+static int add_layer(Builder *builder, const BenchCase *bench, int x, int64_t input_size) {
     static const char *const ops[] = {"RNN", "LSTM", "GRU", "GRU"};
+    const BenchRnn *rnn = &bench->rnn;
     int64_t directions = rnn_directions(rnn);
     int64_t width = rnn_gates(rnn) * rnn->state;
     Shape state = SHAPE(directions, rnn->batch, rnn->state);
     float of_w = sqrtf(3 / (float)input_size);
     float of_r = sqrtf(1 / (float)rnn->state);
+    if (bench->types[ARG_WEI] == DTYPE_S8) { // oneDNN has one scale for both, so it must suit both
+        of_w = of_r = fminf(of_w, of_r);
+    }
     int w = builder_constant(builder, DTYPE_F32, SHAPE(directions, width, input_size), -of_w, of_w);
     int r = builder_constant(builder, DTYPE_F32, SHAPE(directions, width, rnn->state), -of_r, of_r);
     int bias = builder_constant(builder, DTYPE_F32, SHAPE(directions, 2 * width), -0.5F, 0.5F);
@@ -60,11 +64,12 @@ static int join_directions(Builder *builder, const BenchRnn *rnn, int y, const S
     return builder_node(builder, ROLE_GLUE, "Reshape", OPERANDS(y, shape));
 }
 
-int add_layers(Builder *builder, const BenchRnn *rnn, const Problem *problem) {
+int add_layers(Builder *builder, const BenchCase *bench, const Problem *problem) {
+    const BenchRnn *rnn = &bench->rnn;
     const Shape *joined = &problem->shapes[ARG_DST];
     int value = builder_input(builder, DTYPE_F32, problem->shapes[ARG_SRC], -1, 1);
     for (int64_t layer = 0; layer < rnn->layers; layer++) {
-        value = add_layer(builder, rnn, value, layer ? joined->dims[2] : rnn->input);
+        value = add_layer(builder, bench, value, layer ? joined->dims[2] : rnn->input);
         value = join_directions(builder, rnn, value, joined);
     }
     return value;

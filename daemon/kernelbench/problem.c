@@ -60,7 +60,9 @@ Shape problem_operand_shape(const Problem *problem, int mask) {
 }
 
 static Status add_tensor(Shape shape, int64_t count, double *bytes, Error *err) {
-    TRY(error_context(err, tensor_check_size(DTYPE_F32, &shape, err), "it is too large"));
+    if (tensor_check_size(DTYPE_F32, &shape, err) != STATUS_OK) {
+        return error_context(err, STATUS_INVALID_ARGUMENT, "it is too large");
+    }
     *bytes += (double)count * (double)shape_count(&shape) * sizeof(float);
     return STATUS_OK;
 }

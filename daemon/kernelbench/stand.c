@@ -73,8 +73,10 @@ static Status check_choice(const Stand *stand, const Node *node, Error *err) {
         return FAIL(err, STATUS_INTERNAL, "oneDNN returned an error for %s", node->op_type);
     }
     if (role <= ROLE_PART && !job->native && choice->backend == BACKEND_NATIVE) {
-        return FAIL(err, STATUS_UNIMPLEMENTED, "%s runs native, with the reason %s", node->op_type,
-                    reason_name(choice->reason));
+        bool recodes = strcasestr(node->op_type, "QuantizeLinear") != NULL;
+        return FAIL(err, STATUS_UNIMPLEMENTED, "%s%s runs native, with the reason %s",
+                    recodes ? "no 8-bit kernel takes these weights, bias and post-ops; " : "",
+                    node->op_type, reason_name(choice->reason));
     }
     if (role == ROLE_MAIN && choice->dtype != wanted) {
         return FAIL(err, STATUS_UNIMPLEMENTED, "%s runs in %s, with the reason %s", node->op_type,
@@ -113,6 +115,10 @@ static void close_stand(void *handle) {
 }
 
 Status stand_open(const Job *job, uint64_t seed, Arena *arena, Stand **stand, Error *err) {
+    if (precision_of(&job->bench) == PRECISION_BF16 && !dnn_has_bf16()) {
+        return FAIL(err, STATUS_UNIMPLEMENTED, "%s: the instruction set in use is %s",
+                    DTYPE_REASON_CPU, dnn_isa());
+    }
     Stand *made = ARENA_NEW(arena, Stand);
     if (!made || !arena_defer(arena, close_stand, made)) {
         return FAIL_NO_MEMORY(err);
