@@ -251,3 +251,15 @@ def test_bad_blocks_are_config_errors(serve):
         assert expected in message
         assert f"models.m.{next(iter(block))}" in message
     assert daemon.reload(with_block(warm_shapes=[good]))["generation"] == 2
+
+
+def test_int8_scales_do_not_reach_across_rows(serve):
+    quiet, loud = {"x": random(1, 256)}, {"x": 1000 * random(1, 256, seed=1)}
+    nodes = [node("MatMul", ["x", "w"], ["y"])]
+    model = make_model(nodes, quiet, ["y"], {"w": random(256, 256)})
+    daemon = serve({"m": model}, batched("m", 2, precision="int8"))
+    alone, trace = daemon.traced_infer("m", {"x": np.concatenate([quiet["x"]] * 2)})
+    assert trace["nodes"][0]["dtype"] in ("u8", "s8")
+    results, traces = together(daemon, "m", [quiet, loud])
+    assert batch_sizes(traces) == [2, 2]
+    assert_close(results[0], {"y": alone["y"][:1]})
