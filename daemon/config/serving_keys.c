@@ -36,9 +36,8 @@ Status read_batching(Reader *reader, const Field *field) {
     block.key = &key;
     batching->place = field->place;
     TRY(read_object(reader, &block));
-    return batching->max_batch
-               ? STATUS_OK
-               : FAIL(reader->err, STATUS_INVALID_ARGUMENT, "max_batch is missing");
+    return batching->max_batch ? STATUS_OK
+                               : FAIL(reader->err, STATUS_INVALID_ARGUMENT, "max_batch is missing");
 }
 
 static Status read_warm_input(Reader *reader, const Field *member) {

@@ -179,7 +179,7 @@ static Status integer_matmul(RowStep *step) {
 }
 
 static Status einsum(RowStep *step) {
-    char equation[256];
+    char equation[256] = {0};
     size_t length = 0;
     const char *stated = attribute_string(step->node, "equation", "");
     for (; *stated && length < sizeof equation - 1; stated++) {

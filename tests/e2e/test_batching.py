@@ -257,7 +257,7 @@ def test_int8_scales_do_not_reach_across_rows(serve):
     quiet, loud = {"x": random(1, 256)}, {"x": 1000 * random(1, 256, seed=1)}
     nodes = [node("MatMul", ["x", "w"], ["y"])]
     model = make_model(nodes, quiet, ["y"], {"w": random(256, 256)})
-    daemon = serve({"m": model}, batched("m", 2, precision="int8"))
+    daemon = serve({"m": model}, batched("m", 2, precision="int8", int8={"scaling": "per_oc"}))
     alone, trace = daemon.traced_infer("m", {"x": np.concatenate([quiet["x"]] * 2)})
     assert trace["nodes"][0]["dtype"] in ("u8", "s8")
     results, traces = together(daemon, "m", [quiet, loud])
