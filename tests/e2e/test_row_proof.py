@@ -1,9 +1,12 @@
 """The proof that rows are independent: what it accepts gives each request its own answer."""
 
+import copy
+from random import Random
+
 import grpc
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from support.batching import batch_sizes, batched, together
 from support.daemon import Daemon
@@ -288,3 +291,33 @@ def test_whatever_is_accepted_of_random_graphs_is_right(daemon):
         accepted += 1
         check_batched(daemon, model)
     assert 10 < accepted < 100
+
+
+def damaged(model, generator):
+    """A copy with one operand, attribute or constant replaced by something that may not fit."""
+    model = copy.deepcopy(model)
+    wild = [-(2**63), -13, -2, -1, 0, 1, 3, 12, 2**31, 2**63 - 1]
+    node = generator.choice(model.graph.node)
+    numbers = [a for a in node.attribute if a.type in (a.INT, a.INTS)]
+    if numbers and generator.random() < 0.5:
+        attribute = generator.choice(numbers)
+        values = generator.choices(wild, k=generator.randint(1, 5))
+        value = values if attribute.type == attribute.INTS else values[0]
+        attribute.CopyFrom(helper.make_attribute(attribute.name, value))
+    elif node.input:
+        shape = generator.choice([(), (0,), (1,), (3,), (13,), (25,), (2, 2)])
+        values = np.array(generator.choices(wild, k=int(np.prod(shape))), np.int64)
+        model.graph.initializer.append(numpy_helper.from_array(values.reshape(shape), "wild"))
+        node.input[generator.randrange(len(node.input))] = generator.choice(["wild", "wild", "x"])
+    return model
+
+
+def test_damaged_graphs_do_not_harm_the_daemon(daemon):
+    generator = Random(0)
+    load_unbatched(daemon, ACCEPTED["softmax"])
+    refusals = 0
+    for model in list(ACCEPTED.values()) * 6:
+        save(damaged(model, generator), daemon.folder / "models/m.onnx")
+        failed = daemon.reload(batched("m", 4))["failed"]
+        refusals += "cannot be proved independent" in str(failed)
+    assert refusals > 20
