@@ -10,8 +10,8 @@
 // The status and models reports are written for the admin socket. Only these keys leave it, at any
 // depth, so a field that a report gains stays private until it is named here.
 static const char PUBLIC_KEYS[] =
-    " ready generation started threads last_reload reloads time ok applied error asked_by kind moved"
-    " lists source model list ignored entries name matched disabled warnings restart_needed"
+    " ready generation started threads last_reload reloads time ok applied error asked_by kind"
+    " moved lists source model list ignored entries name matched disabled warnings restart_needed"
     " failed version serving fallbacks op quarantines scope impl cause detail native_crashes"
     " config_file_differs stand_in_config requests queued running trace dropped"
     " models default state nodes ";
