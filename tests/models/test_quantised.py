@@ -72,14 +72,32 @@ def test_minilm_as_published(both):
     assert sum(e["op"] in ("Cast", "Erf") and "fused_into" in e for e in entries) == 36 + 6
 
 
-@pytest.mark.parametrize("scaling", ["common", "per_oc"])
-def test_minilm_under_precision_int8(serve, scaling):
-    block = {"path": zoo.minilm(), "precision": "int8", "int8": {"scaling": scaling}}
-    feeds = samples.bert_inputs(SENTENCES)
-    outputs, trace = serve(config={"models": {"m": block}}).traced_infer("m", feeds)
+def minilm_cosines(outputs, feeds):
     expected = onnxruntime_outputs(zoo.minilm(), feeds)
-    assert cosines(embeddings(outputs, feeds), embeddings(expected, feeds)).min() >= 0.99
+    return cosines(embeddings(outputs, feeds), embeddings(expected, feeds))
+
+
+def lowered_minilm_cosines(serve, scaling, feeds):
+    block = {"path": zoo.minilm(), "precision": "int8", "int8": {"scaling": scaling}}
+    outputs, trace = serve(config={"models": {"m": block}}).traced_infer("m", feeds)
     assert sum(e["op"] == "MatMul" and e["dtype"] == "u8" for e in trace["nodes"]) == 36
+    return minilm_cosines(outputs, feeds)
+
+
+def test_minilm_under_precision_int8(serve):
+    assert lowered_minilm_cosines(serve, "per_oc", samples.bert_inputs(SENTENCES)).min() >= 0.99
+
+
+def test_common_scaling_loses_what_one_scale_must(serve):
+    """A few of MiniLM's weights are 100 times the rest, so one scale costs it more than 0.01."""
+    model, feeds = onnx.load(zoo.minilm()), samples.bert_inputs(SENTENCES)
+    matrices = {node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    for tensor in (t for t in model.graph.initializer if t.name in matrices):
+        weights = onnx.numpy_helper.to_array(tensor)
+        step = np.abs(weights).max() / 127
+        tensor.CopyFrom(onnx.numpy_helper.from_array(np.rint(weights / step) * step, tensor.name))
+    weights_alone = minilm_cosines(onnxruntime_outputs(model, feeds), feeds)
+    assert (lowered_minilm_cosines(serve, "common", feeds) > weights_alone - 0.01).all()
 
 
 # Without its rewrites, onnxruntime computes a QDQ file in f32, where nothing saturates.
@@ -108,4 +126,6 @@ def test_image_models(both, name):
     assert all("fused_into" in e for e in entries if e["op"] == "Add")
     both.load(path, {"ops_off": ["Conv"]})
     for backend in BACKENDS:
-        assert cosines(both.daemon.infer(backend, PICTURES)["logits"], outputs["logits"]).min() > 0.995
+        assert (
+            cosines(both.daemon.infer(backend, PICTURES)["logits"], outputs["logits"]).min() > 0.995
+        )

@@ -1,4 +1,4 @@
-"""oneDNN's 8-bit sums against NumPy's in int64, at values that saturate 16 bits and round in f32."""
+"""oneDNN's 8-bit sums against NumPy's in int64, at values that saturate or round on the way."""
 
 import contextlib
 import itertools
