@@ -5,12 +5,12 @@
 // With a constant number of planes, the compiler turns this into vector shuffles.
 #define DEFINE_LOOP(name, Element)                                                 \
     INLINED void name(const Interleaving *job, int planes) {                       \
-        typedef Element __attribute__((aligned(1), may_alias)) Bits;               \
+        typedef __typeof__(Element) __attribute__((aligned(1), may_alias)) Bits;   \
         const Bits *restrict source = (const Bits *)job->source;                   \
         Bits *restrict target = (Bits *)job->target;                               \
         const int64_t stride = job->plane_bytes / (int64_t)sizeof(Bits);           \
         const int64_t pixels = job->pixels;                                        \
-        _Pragma("GCC ivdep") for (int64_t pixel = 0; pixel < pixels; pixel++) {    \
+        for (int64_t pixel = 0; pixel < pixels; pixel++) {                         \
             _Pragma("GCC unroll 4") for (int plane = 0; plane < planes; plane++) { \
                 target[pixel * planes + plane] = source[plane * stride + pixel];   \
             }                                                                      \

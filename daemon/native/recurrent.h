@@ -108,8 +108,9 @@ int64_t recurrent_scratch_bytes(const Recurrent *layer, const RecurrentWeights *
 
 // `inputs` and `outputs` have all RECURRENT_INPUTS and RECURRENT_OUTPUTS places, and are f32
 // whatever the weights' format. The results do not depend on the number of threads.
-void recurrent_f32(const Recurrent *layer, const RecurrentWeights *weights, const Tensor *inputs,
-                   const Tensor *outputs, void *scratch);
+__attribute__((nonnull)) void recurrent_f32(const Recurrent *layer, const RecurrentWeights *weights,
+                                            const Tensor *inputs, const Tensor *outputs,
+                                            void *scratch);
 
 // The plain definition, on one thread. `scratch` holds RECURRENT_F64_ROWS * hidden values.
 enum { RECURRENT_F64_ROWS = 7 };
