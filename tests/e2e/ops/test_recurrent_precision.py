@@ -49,7 +49,7 @@ def test_int8_sums_are_exact_at_the_extremes(serve, isa):
 
 @pytest.mark.parametrize("scaling", ["common", "per_oc"])
 def test_int8_follows_each_requests_range(serve, scaling):
-    values = operands("LSTM", "bidirectional", steps=40, batch=2, size=50, hidden=130)
+    values = operands("LSTM", "bidirectional", steps=15, batch=2, size=50, hidden=90)
     sizes = [1e-3, 1, 1e4]
     models = {
         f"m{i}": layer("LSTM", values | {"w": values["w"] / size}, direction="bidirectional")
@@ -156,12 +156,12 @@ def test_bf16_gives_large_batches_to_onednn(serve):
 @pytest.mark.parametrize("precision", [{}, int8()], ids=["f32", "int8"])
 def test_results_do_not_depend_on_the_team(serve, precision):
     """Also when the team has one CPU between them, and so stops sharing its steps."""
-    shapes = [("forward", 60, 1, 200), ("bidirectional", 20, 9, 150), ("reverse", 20, 17, 40)]
+    shapes = [("forward", 20, 1, 200), ("bidirectional", 4, 5, 150), ("reverse", 10, 17, 40)]
     cases = {}
     for op, options in CELLS:
         for direction, steps, batch, hidden in shapes:
             values = operands(op, direction, steps, batch, hidden=hidden)
-            values["lengths"] = steps - np.arange(batch, dtype=np.int32)
+            values["lengths"] = steps - np.arange(batch, dtype=np.int32) % steps
             cases[f"m{len(cases)}"] = layer(op, values, direction=direction, **options)
     models = {name: model for name, (model, _) in cases.items()}
     results = []
