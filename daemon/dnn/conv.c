@@ -33,6 +33,12 @@ static bool suits_onednn(const Convolution *conv, const Tensor *inputs, const Te
     return suits;
 }
 
+// A post-op on so few channels runs in mostly empty vectors, and a node of its own in full ones.
+static bool wastes_post_ops(const Convolution *conv, const Epilogue *epilogue) {
+    return conv->transposed && conv_output_channels(conv) < NARROW_CHANNELS &&
+           epilogue->post_op_count > 0;
+}
+
 // oneDNN tries every way to cut up an image, which for a large one takes longer than running it. A
 // pointwise convolution does not care where images end, so it is given many short ones instead.
 enum { LARGE_IMAGE = 8192, SHORTEST_STRIP = 128, LONGEST_STRIP = 512 };
@@ -203,7 +209,8 @@ static Status add_conv(DnnBuild *build, const Convolution *conv, const Tensor *i
 
 Status dnn_conv(DnnBuild *build, const Convolution *conv, const Tensor *inputs,
                 const Tensor *output, const Epilogue *epilogue) {
-    if (!suits_onednn(conv, inputs, output) || (epilogue->scale && !inputs[W].data)) {
+    if (!suits_onednn(conv, inputs, output) || wastes_post_ops(conv, epilogue) ||
+        (epilogue->scale && !inputs[W].data)) {
         build->declined = DECLINE_UNSUPPORTED;
         return STATUS_OK;
     }
