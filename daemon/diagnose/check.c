@@ -173,8 +173,10 @@ static Status judge(Checker *checker) {
 static Status check(Checker *checker) {
     look_at_inputs(checker);
     TRY(preserve_inputs(checker));
-    Status status = twin_compute(&checker->preserved, checker->model, NULL, checker->arena,
-                                 &checker->twin, checker->err);
+    Twin twin;
+    Status status = twin_compute(&checker->preserved, checker->model, NULL, checker->arena, &twin,
+                                 checker->err);
+    checker->twin = twin;
     if (status == STATUS_RESOURCE_EXHAUSTED) {
         return status;
     }

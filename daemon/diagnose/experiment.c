@@ -77,9 +77,13 @@ static void note_place(const Running *running) {
     copy_name(place->impl, sizeof place->impl, running->impl);
 }
 
+// It exits rather than die by the signal, so that no crash reporter takes it for the daemon.
 static void on_fault(const Fault *fault) {
-    note_place(fault->running);
-    board->place.signal = fault->sent_from_outside ? NULL : fault->signal;
+    if (!fault->sent_from_outside) {
+        note_place(fault->running);
+        board->place.signal = fault->signal;
+        _Exit(EXIT_FAILURE);
+    }
 }
 
 // On the main thread. Planning has no beats, but moves from node to node.

@@ -1,4 +1,4 @@
-"""opgate verify on real models: it finds each kind of spoiled primitive, and raises no false alarm."""
+"""opgate verify on real models: it finds each kind of spoiled primitive, and no false fault."""
 
 import numpy as np
 import pytest

@@ -62,7 +62,7 @@ def test_the_child_sees_the_model_that_serves_whatever_became_of_its_file(serve,
 
 
 def test_kernels_that_are_off_are_not_run(serve):
-    config = {"onednn": {"ops_off": ["MaxPool"]}}
+    config = {"threads": 1, "onednn": {"ops_off": ["MaxPool"]}}
     daemon = serve({"m": CNN}, config, faulty("crash:pooling"))
     assert_no_alarm(verify(daemon, "m"))
     assert "pool" not in names(tune(daemon, "m")["kernels"])
