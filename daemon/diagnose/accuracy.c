@@ -84,8 +84,7 @@ static Status measure_all(void *context, Text *report, Error *err) {
     const Order *order = options->order;
     int64_t end_ns = clock_monotonic_ns() + (int64_t)(order->hang_seconds * TIME_SHARE * 1e9);
     Subject exact = order->subject;
-    own_level(&exact)->precision_place = "";
-    own_level(&exact)->precision = PRECISION_F32;
+    exact.levels[0].disabled = true; // which also means f32
     Rig *lowered = NULL;
     TRY(rig_open(order, &exact, options->inputs, options->arena, &ranking->exact, err));
     TRY(rig_run(ranking->exact, order->threads, NULL, err));

@@ -1,6 +1,6 @@
 // Preloaded into the daemon: makes one kind of oneDNN primitive go wrong.
 //
-//   FAULT=ACTION:KIND   KIND is as oneDNN's log spells it: "convolution", "matmul", "reorder".
+//   FAULT=ACTION:KIND   KIND is as oneDNN's log spells it: "reorder", "@(matmul|convolution)".
 //     spoil         scales the result by 1 + FAULT_SIZE (0.25), and adds that much to it
 //     spoil_last    does so to its last element alone
 //     nan           makes its first element NaN
@@ -72,7 +72,7 @@ static bool is_due(const char *action, const_dnnl_primitive_desc_t pd) {
     char thread[16] = "";
     prctl(PR_GET_NAME, thread);
     const char *flag = getenv("FAULT_WHILE");
-    return wanted && strcmp(wanted, event) == 0 && matches("FAULT_IMPL", impl) &&
+    return wanted && fnmatch(wanted, event, FNM_EXTMATCH) == 0 && matches("FAULT_IMPL", impl) &&
            matches("FAULT_THREAD", thread) && shape_matches(pd) &&
            (!getenv("FAULT_POST_OPS") || has_post_ops(pd)) && (!flag || access(flag, F_OK) == 0);
 }

@@ -10,6 +10,7 @@ from support.graphs import assert_close, make_model, node, onnxruntime_outputs, 
 from support.precision import BF16_ENV, needs_bf16
 
 CNN = small_cnn()
+SPOIL_PRODUCTS = "spoil:@(matmul|convolution)"  # on AVX2, an int8 product is a convolution
 CONVOLUTIONS = {"conv1", "conv2", "conv3"}
 
 
@@ -101,8 +102,7 @@ def test_the_executors_reorders_are_checked(serve, present):
     assert_cures(daemon, report)
 
 
-def test_a_fault_that_a_cure_uncovers_is_cured_too(serve):
-    """Once the product's weights cannot be packed, it is native; so must the reorders be."""
+def test_badly_packed_weights_are_the_fault_of_their_nodes(serve):
     daemon = serve({"m": CNN}, env=faulty("spoil:reorder"))
     report = verify(daemon, "m")
     assert names(report["diverging"]) >= CONVOLUTIONS
@@ -241,7 +241,7 @@ def test_a_lower_precision_raises_no_alarm_and_its_costs_are_ranked(serve, confi
 @pytest.mark.parametrize("config", LOWER)
 def test_a_fault_is_found_under_a_lower_precision(serve, config):
     model, feeds = two_products()
-    report = verify(serve({"m": model}, config, with_bf16(faulty("spoil:matmul"))), "m", feeds)
+    report = verify(serve({"m": model}, config, with_bf16(faulty(SPOIL_PRODUCTS))), "m", feeds)
     assert names(report["diverging"]) == {"calm", "touchy"}
     assert {fault["dtype"] for fault in report["diverging"]} <= {"bf16", "u8", "s8"}
     assert report["suggested"] == {"ops_off": ["MatMul"]}
@@ -263,7 +263,7 @@ def test_a_quantised_group_is_checked_as_the_one_kernel_that_it_is(serve):
     sound = serve({"m": model})
     assert kernels(sound, {"x": random(64, 32)})["product"]["dtype"] == "u8"
     assert_no_alarm(verify(sound, "m"))
-    report = verify(serve(env=faulty("spoil:matmul", size=10)), "m")
+    report = verify(serve(env=faulty(SPOIL_PRODUCTS, size=10)), "m")
     assert names(report["diverging"]) == {"product"}
     assert report["suggested"] == {"nodes_off": ["product"]}
 
