@@ -102,8 +102,8 @@ void dnn_bind_post_ops(DnnBuild *build, const Epilogue *epilogue);
 typedef struct {
     const void *source;            // a known input's data
     const_dnnl_memory_desc_t desc; // how the values to pack lie
-    // Optional. Writes all the values to pack (folded, regrouped) as `desc` says, in place of `source`.
-    // `recipe` then stands for all that it depends on besides `source`.
+    // Optional. Writes all the values to pack (folded, regrouped) as `desc` says, in place of
+    // `source`. `recipe` then stands for all that it depends on besides `source`.
     void (*transform)(void *context, void *values);
     void *context;
     uint64_t recipe;

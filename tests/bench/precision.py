@@ -13,6 +13,7 @@ from support.precision import BF16_ENV, HAS_AVX512, HAS_BF16
 INT8 = {"precision": "int8", "int8": {"scaling": "per_oc"}}
 QUANTISED_FILES = {
     "resnet50": quantised_zoo.resnet50_qdq,
+    "mobilenet_v2": lambda: quantised_zoo.image_model_qdq("mobilenet_v2"),
     "minilm_16": quantised_zoo.minilm_dynamic,
     "minilm_128": quantised_zoo.minilm_dynamic,
 }
