@@ -102,12 +102,13 @@ static Status use_default_admin(Config *config, Error *err) {
 }
 
 Status config_make_admin_folder(const Config *config, Error *err) {
-    if (!config->admin_is_default) {
-        return STATUS_OK;
-    }
     const char *path = config->admin.unix_path;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') - path), path);
+    if (!config->admin_is_default) {
+        mkdir(folder, S_IRWXU | S_IRGRP | S_IXGRP); // if that fails, binding says why
+        return STATUS_OK;
+    }
     struct stat info;
     if ((mkdir(folder, S_IRWXU) != 0 && errno != EEXIST) || lstat(folder, &info) != 0) {
         return FAIL(err, STATUS_FAILED_PRECONDITION,

@@ -99,8 +99,8 @@ MUST_USE Status config_salvage(const ConfigSource *source, Config **config, Erro
 // The block for that model, or NULL.
 const ModelConfig *config_find_model(const Config *config, const char *name);
 
-// Call it before binding the admin socket. If that is the default one, creates its folder with
-// mode 0700, and fails if the folder is there but not private to this user.
+// Call it before binding the admin socket, to create its folder. The default one gets mode 0700,
+// and this fails if it is there but not private to this user.
 MUST_USE Status config_make_admin_folder(const Config *config, Error *err);
 
 #endif

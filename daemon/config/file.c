@@ -148,7 +148,7 @@ static const Key MODEL_KEYS[] = {
     {"extra_versions", read_extra_versions, 0, .maximum = INT_MAX},
     {"onednn", read_object, offsetof(ModelConfig, onednn), .members = ONEDNN_KEYS},
     {"precision", read_precision, offsetof(ModelConfig, onednn), {0}},
-    {"batching", read_batching, offsetof(ModelConfig, batching), {0}},
+    {"batching", read_batching, offsetof(ModelConfig, batching), .members = BATCHING_KEYS},
     {"warm_shapes", read_warm_shapes, offsetof(ModelConfig, warm_shapes), {0}},
     {"bf16", read_object, offsetof(ModelConfig, onednn), .members = BF16_KEYS},
     {"int8", read_object, offsetof(ModelConfig, onednn), .members = INT8_KEYS},

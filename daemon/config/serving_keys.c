@@ -23,19 +23,16 @@ static Status read_max_delay(Reader *reader, const Field *field) {
     return read_whole(reader, field->json, 0, MAX_DELAY_US, field->target);
 }
 
-static const Key BATCHING_KEYS[] = {
+const Key BATCHING_KEYS[] = {
     {"max_batch", read_max_batch, offsetof(BatchingConfig, max_batch), {0}},
     {"max_delay_us", read_max_delay, offsetof(BatchingConfig, max_delay_us), {0}},
     {0},
 };
 
 Status read_batching(Reader *reader, const Field *field) {
-    static const Key key = {.members = BATCHING_KEYS};
     BatchingConfig *batching = field->target;
-    Field block = *field;
-    block.key = &key;
     batching->place = field->place;
-    TRY(read_object(reader, &block));
+    TRY(read_object(reader, field));
     return batching->max_batch ? STATUS_OK
                                : FAIL(reader->err, STATUS_INVALID_ARGUMENT, "max_batch is missing");
 }

@@ -5,6 +5,7 @@
 #include "config/reader.h"
 #include "config/serving.h"
 
+extern const Key BATCHING_KEYS[];
 MUST_USE Status read_batching(Reader *reader, const Field *field);    // into a BatchingConfig
 MUST_USE Status read_warm_shapes(Reader *reader, const Field *field); // into WarmShapes
 

@@ -60,7 +60,8 @@ static Decline find_usable_impl(DnnBuild *build, dnnl_primitive_desc_t pd) {
     const ImplFilter *impls = &build->impls;
     Decline why = DECLINE_UNSUPPORTED;
     do {
-        if (is_slow_reference(pd)) {
+        if (is_slow_reference(pd) ||
+            (build->inexact_impl && strstr(impl_of(pd), build->inexact_impl))) {
             continue;
         }
         if (!impls->is_off || !impls->is_off(impls->context, impl_of(pd))) {

@@ -33,6 +33,10 @@ Status dnn_unary(DnnBuild *build, DnnUnary function, const Tensor *input) {
 }
 
 Status dnn_activation(DnnBuild *build, const Activation *activation, const Tensor *input) {
+    // Its GELU for AVX-512 is off by 1e-6 near -4, where ONNX's tests allow less. AVX2's is not.
+    if (activation->kind == ACTIVATION_GELU_ERF && input->dtype == DTYPE_F32) {
+        build->inexact_impl = "avx512";
+    }
     return add_eltwise(build, dnn_activation_algorithm(activation->kind), activation->alpha,
                        activation->beta, input);
 }

@@ -33,7 +33,8 @@ typedef struct {
     WeightCache *weights;
     ImplFilter impls;
     Error *err;
-    uint32_t spent_inputs; // by bit: those that nothing is likely to read after this kernel
+    uint32_t spent_inputs;    // by bit: those that nothing is likely to read after this kernel
+    const char *inexact_impl; // optional: one to pass by, as a reference loop is
     // The outcome, if the status is OK: `declined`, or else a kernel. A status of INTERNAL means
     // that oneDNN itself failed.
     Decline declined;

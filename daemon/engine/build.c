@@ -65,9 +65,9 @@ static Status attach_program(Build *build, ServedModel *entry, const ServedModel
 static void inherit_shapes(ServedModel *entry, const ServedModel *old) {
     const Ports *inputs = &entry->signature.inputs;
     bool fits = old && old->model && old->signature.inputs.count == inputs->count &&
-                served_model_last_shapes(old, entry->last_shapes);
+                served_model_last_inputs(old, entry->last_inputs);
     for (int i = 0; fits && i < inputs->count; i++) {
-        const Shape *shape = &entry->last_shapes[i];
+        const Shape *shape = &entry->last_inputs[i].shape;
         fits = strcmp(inputs->tensors[i].name, old->signature.inputs.tensors[i].name) == 0 &&
                (shape->rank == UNKNOWN_RANK ? entry->signature.has_default[i]
                                             : signature_fits(&inputs->tensors[i], shape));
@@ -106,8 +106,8 @@ static Status make_servable(Build *build, ServedModel *entry) {
     Arena *arena = build->next->arena;
     const ServedModel *old = generation_find(build->previous, entry->info.name, entry->version);
     TRY(signature_build(entry->model, arena, &entry->signature, build->err));
-    entry->last_shapes = ARENA_ARRAY(arena, Shape, entry->signature.inputs.count);
-    if (!entry->last_shapes) {
+    entry->last_inputs = ARENA_ARRAY(arena, LastInput, entry->signature.inputs.count);
+    if (!entry->last_inputs) {
         return FAIL_NO_MEMORY(build->err);
     }
     inherit_shapes(entry,

@@ -1,6 +1,7 @@
 // What the diagnosis child does with each kind of order.
 #include "engine/diagnosis.h"
 
+#include "base/log.h"
 #include "diagnose/child.h"
 #include "diagnose/experiment.h"
 #include "diagnose/inputs.h"
@@ -50,6 +51,7 @@ static Status try_successor(const Order *order, Arena *arena, Text *answer, Erro
 }
 
 static Status perform(const Order *order, Arena *arena, Text *answer, Error *err) {
+    log_configure((LogSettings){.level = LOG_LEVEL_ERROR}); // the daemon has given the warnings
     static const ChildWork work[] = {[ORDER_VERIFY] = verify_perform,
                                      [ORDER_TUNE] = tune_perform,
                                      [ORDER_TRIAL] = try_successor};

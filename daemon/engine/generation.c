@@ -97,21 +97,30 @@ void served_model_levels(const ServedModel *model, PolicyLevel levels[LEVEL_COUN
     levels[2].quarantined_count = model->quarantined_count;
 }
 
-void served_model_note_shapes(ServedModel *model, const Tensor *inputs) {
+static void remember(LastInput *last, const Tensor *input) {
+    bool keeps = dtype_in(input->dtype, TYPES_INTEGER | TYPES_BOOL) && tensor_count(input) > 0 &&
+                 tensor_count(input) <= MAX_RANK;
+    last->shape = tensor_present(input) ? input->shape : (Shape){.rank = UNKNOWN_RANK};
+    last->kept = keeps ? input->dtype : DTYPE_NONE;
+    if (keeps) {
+        memcpy(last->values, input->data, tensor_bytes(input));
+    }
+}
+
+void served_model_note_inputs(ServedModel *model, const Tensor *inputs) {
     pthread_mutex_lock(&model->generation->shapes_lock);
     for (int i = 0; i < model->signature.inputs.count; i++) {
-        model->last_shapes[i] =
-            tensor_present(&inputs[i]) ? inputs[i].shape : (Shape){.rank = UNKNOWN_RANK};
+        remember(&model->last_inputs[i], &inputs[i]);
     }
     model->was_served = true;
     pthread_mutex_unlock(&model->generation->shapes_lock);
 }
 
-bool served_model_last_shapes(const ServedModel *model, Shape *shapes) {
+bool served_model_last_inputs(const ServedModel *model, LastInput *last) {
     pthread_mutex_lock(&model->generation->shapes_lock);
     bool was_served = model->was_served;
     if (was_served) {
-        memcpy(shapes, model->last_shapes, (size_t)model->signature.inputs.count * sizeof *shapes);
+        memcpy(last, model->last_inputs, (size_t)model->signature.inputs.count * sizeof *last);
     }
     pthread_mutex_unlock(&model->generation->shapes_lock);
     return was_served;

@@ -1,5 +1,5 @@
 // A config plus its programs. Reference counted. Once it is published only `retired` and, under
-// its lock, the shapes last served change, so any thread may use it.
+// its lock, the inputs last served change, so any thread may use it.
 #ifndef OPGATE_ENGINE_GENERATION_H
 #define OPGATE_ENGINE_GENERATION_H
 
@@ -10,6 +10,14 @@
 
 typedef struct Generation Generation;
 typedef struct Tally Tally; // engine/tally.h
+
+// What is remembered of one input of the last request. A few integers are kept whole, since they
+// often decide a branch or a shape.
+typedef struct {
+    Shape shape; // UNKNOWN_RANK if it was left out
+    DType kept;  // the type of `values`, or DTYPE_NONE
+    int64_t values[MAX_RANK];
+} LastInput;
 
 // One version of a model. `info.name` and `info.version` are set even if it is unavailable.
 struct ServedModel {
@@ -28,7 +36,7 @@ struct ServedModel {
     Model *model;
     Program *program;
     Signature signature;
-    Shape *last_shapes; // for each input; UNKNOWN_RANK for one that was left out
+    LastInput *last_inputs;
     bool was_served;
     const char **quarantined; // the names of its nodes that are
     int quarantined_count;
@@ -65,9 +73,9 @@ MUST_USE Status generation_resolve(const Generation *generation, const char *nam
 enum { LEVEL_COUNT = 3 };
 void served_model_levels(const ServedModel *model, PolicyLevel levels[LEVEL_COUNT]);
 
-// `inputs` and `shapes` have one item for each of the model's inputs. The second is false, and
+// `inputs` and `last` have one item for each of the model's inputs. The second is false, and
 // writes nothing, if no request has been served.
-void served_model_note_shapes(ServedModel *model, const Tensor *inputs);
-bool served_model_last_shapes(const ServedModel *model, Shape *shapes);
+void served_model_note_inputs(ServedModel *model, const Tensor *inputs);
+bool served_model_last_inputs(const ServedModel *model, LastInput *last);
 
 #endif

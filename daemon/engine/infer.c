@@ -109,7 +109,7 @@ Status infer_run_model(const InferJob *job, ModelRun *run, Error *err) {
                                    : FAIL_NO_MEMORY(err);
     run->run_ns = clock_monotonic_ns() - run->started_ns;
     if (status == STATUS_OK) {
-        served_model_note_shapes(model, request->inputs);
+        served_model_note_inputs(model, request->inputs);
         tally_add_run(model->tally, request->trace, run->batch_size, run->run_ns);
         shadow_offer(job->engine->shadow, model, request->inputs, request->threads,
                      job->request->id);

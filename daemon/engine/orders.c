@@ -34,15 +34,15 @@ Status order_subject(Task *task, const ServedModel *model, Subject *subject, Err
 
 static Status add_last_shapes(Task *task, const ServedModel *model, Order *order, Error *err) {
     const Ports *ports = &model->signature.inputs;
-    Shape *shapes = ARENA_ARRAY(task->prober.arena, Shape, ports->count);
+    LastInput *last = ARENA_ARRAY(task->prober.arena, LastInput, ports->count);
     Tensor *inputs = ARENA_ARRAY(task->prober.arena, Tensor, ports->count);
-    if (!shapes || !inputs) {
+    if (!last || !inputs) {
         return FAIL_NO_MEMORY(err);
     }
-    order->inputs = served_model_last_shapes(model, shapes) ? inputs : NULL;
+    order->inputs = served_model_last_inputs(model, last) ? inputs : NULL;
     for (int i = 0; order->inputs && i < ports->count; i++) {
-        if (shapes[i].rank != UNKNOWN_RANK) {
-            inputs[i] = (Tensor){.dtype = ports->tensors[i].dtype, .shape = shapes[i]};
+        if (last[i].shape.rank != UNKNOWN_RANK) {
+            inputs[i] = (Tensor){.dtype = ports->tensors[i].dtype, .shape = last[i].shape};
         }
     }
     return STATUS_OK;

@@ -52,20 +52,21 @@ static Shape smallest_shape(const Shape *declared) {
 Status probe_inputs(const Prober *prober, const ServedModel *entry, Tensor **inputs,
                     bool *last_served, Error *err) {
     const Ports *ports = &entry->signature.inputs;
-    Shape *shapes = ARENA_ARRAY(prober->arena, Shape, ports->count);
+    LastInput *last = ARENA_ARRAY(prober->arena, LastInput, ports->count);
     *inputs = ARENA_ARRAY(prober->arena, Tensor, ports->count);
-    if (!shapes || !*inputs) {
+    if (!last || !*inputs) {
         return FAIL_NO_MEMORY(err);
     }
-    *last_served = served_model_last_shapes(entry, shapes);
+    *last_served = served_model_last_inputs(entry, last);
     for (int i = 0; i < ports->count; i++) {
         const TensorSignature *port = &ports->tensors[i];
-        if (*last_served ? shapes[i].rank == UNKNOWN_RANK : entry->signature.has_default[i]) {
+        if (*last_served ? last[i].shape.rank == UNKNOWN_RANK : entry->signature.has_default[i]) {
             continue;
         }
-        Tensor zeros = {.dtype = port->dtype,
-                        .shape = *last_served ? shapes[i] : smallest_shape(&port->shape)};
-        TRY(error_context(err, probe_tensor(prober, &zeros, &(*inputs)[i], err), "input \"%s\"",
+        Tensor like = {.dtype = port->dtype,
+                       .data = last[i].kept == port->dtype ? last[i].values : NULL,
+                       .shape = *last_served ? last[i].shape : smallest_shape(&port->shape)};
+        TRY(error_context(err, probe_tensor(prober, &like, &(*inputs)[i], err), "input \"%s\"",
                           port->name));
     }
     return STATUS_OK;

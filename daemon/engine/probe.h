@@ -20,7 +20,8 @@ MUST_USE Status prober_add_runner(Prober *prober, Error *err);
 // A tensor that the arena releases: a copy of `like`, or zeros where that has no data.
 MUST_USE Status probe_tensor(const Prober *prober, const Tensor *like, Tensor *tensor, Error *err);
 
-// Zeros in the shapes last served, else with 1 for each unknown dimension; one for each input.
+// One for each input: as LastInput has it, else with 1 for each unknown dimension. Values that are
+// not remembered are zeros.
 MUST_USE Status probe_inputs(const Prober *prober, const ServedModel *entry, Tensor **inputs,
                              bool *last_served, Error *err);
 

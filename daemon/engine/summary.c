@@ -164,13 +164,26 @@ static void write_levels(const Summary *summary, const char *key, LevelWriter wr
     json_end_array(summary->json);
 }
 
-static void write_warnings(const Config *config, Text *json) {
-    json_begin_array(json, "warnings");
-    for (int i = 0; i < config->warning_count; i++) {
-        LOG_WARNING("%s", config->warnings[i]);
-        json_string(json, NULL, config->warnings[i]);
+static void warn(const Summary *summary, const char *warning) {
+    LOG_WARNING("%s", warning);
+    json_string(summary->json, NULL, warning);
+}
+
+static void write_warnings(const Summary *summary, const PolicyLevel *level, const char *model) {
+    const Config *config = summary->generation->config;
+    for (int i = 0; level == &config->environment && i < config->warning_count; i++) {
+        warn(summary, config->warnings[i]);
     }
-    json_end_array(json);
+    // This may be a slip, but is no error: implementations differ with the CPU and the shapes.
+    const NameList *impls = &level->lists[LIST_IMPLS_OFF];
+    for (int i = 0; !summary->is_trial && i < impls->count; i++) {
+        if (!count_matches(summary, model, LIST_IMPLS_OFF, impls->entries[i])) {
+            Error note;
+            error_set(&note, "%s: \"%.200s\" matches no implementation in use", impls->place,
+                      impls->entries[i]);
+            warn(summary, note.message);
+        }
+    }
 }
 
 static bool texts_differ(const char *a, const char *b) {
@@ -219,7 +232,7 @@ Status generation_summarise(Generation *generation, const Config *running, const
     }
     write_levels(&summary, "lists", write_lists);
     write_levels(&summary, "disabled", write_if_disabled);
-    write_warnings(generation->config, &json);
+    write_levels(&summary, "warnings", write_warnings);
     write_restart_needed(generation->config, running, prober->threads, &json);
     generation->summary = json.failed ? NULL : arena_strdup(generation->arena, text_string(&json));
     text_free(&json);

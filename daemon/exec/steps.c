@@ -41,7 +41,6 @@ Tensor slot_as_declared(const Slot *slot) {
     if (tensor.lowered) {
         tensor.dtype = DTYPE_F32;
         tensor.lowered = false;
-        tensor.data = NULL;
     }
     return tensor;
 }
@@ -82,6 +81,10 @@ Status placement_give(Planner *planner, const Placement *placement, int output, 
     }
     slot->operand.tensor.lowered |=
         placement->moves_lowered && slot->operand.tensor.dtype == DTYPE_BF16;
+    // Known values stay f32, so that planning can compute with them.
+    if (slot->operand.tensor.lowered && slot->operand.tensor.data) {
+        TRY(slot_as_type(planner, &slot, DTYPE_F32, call->node->id + 1));
+    }
     planner->slots[slot->value] = slot;
     return STATUS_OK;
 }

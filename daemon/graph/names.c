@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char RESERVED_PREFIX[] = "__opgate_";
-
 NodeNames node_names_start(Arena *arena) {
     return (NodeNames){.taken = {.arena = arena}, .lowest_free = {.arena = arena}};
 }
@@ -30,6 +28,10 @@ static bool is_type_name(const char *name) {
     return false;
 }
 
+static bool starts_with(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
 static char *make_safe(Arena *arena, const char *wanted) {
     char *name = arena_alloc(arena, strlen(wanted) + 2, 1);
     if (!name) {
@@ -47,8 +49,10 @@ static char *make_safe(Arena *arena, const char *wanted) {
     if (length == 0 || is_type_name(name)) {
         name[length] = '_';
     }
-    if (strncmp(name, "__", 2) == 0 &&
-        strncmp(name, RESERVED_PREFIX, sizeof RESERVED_PREFIX - 1) != 0) {
+    // The last two are the names of the executor's conversions.
+    if (starts_with(name, "__") &&
+        (!starts_with(name, "__opgate_") || starts_with(name, "__opgate_reorder") ||
+         starts_with(name, "__opgate_cast"))) {
         name[0] = 'a';
     }
     return name;

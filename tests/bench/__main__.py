@@ -20,6 +20,7 @@ PARTS = {
     "precision": (precision.run, 9),
     "lengths": (new_shapes.run_lengths, 7),
     "image-sizes": (new_shapes.run_image_sizes, 7),
+    "overlap-add": (model_time.run_overlap_add, 3),
     "tiny": (throughput.run_tiny, 5),
     "tracing": (tracing.run, 9),
     "switch": (switch.run, 5),

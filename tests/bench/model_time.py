@@ -7,7 +7,7 @@ import subprocess
 from bench import chart
 from bench.contenders import CONTENDERS
 from bench.pairing import print_table, print_verdicts, ratio, take_turns
-from bench.workloads import workload
+from bench.workloads import overlap_add, workload
 from support.daemon import BUILD
 
 BURST_SECONDS = 0.15
@@ -70,3 +70,11 @@ def run(options):
     judge([min(r.median for r in row) for by in leads.values() for row in by.values()], natives)
     if options.chart:
         options.chart.write_text(chart.svg(PEERS, leads))
+
+
+def run_overlap_add(options):
+    """ConvTranspose of [1,1026,224] by [1026,1,1024] at stride 256, timed as the models are."""
+    times = measure(overlap_add(), max(options.threads), options.rounds)
+    cost = ratio(times["opgate"], times["onnxruntime"])
+    row = ["Time against onnxruntime", cost, "at most 3", cost.median <= 3]
+    print_verdicts("ConvTranspose at stride 256", [row])

@@ -91,6 +91,14 @@ def workload(name):
     return Workload(name, *RECIPES[name]())
 
 
+def overlap_add():
+    """The ConvTranspose of an inverse STFT, which has taken a minute on other oneDNN systems."""
+    feeds = {"x": random(1, 1026, 224)}
+    nodes = [node("ConvTranspose", ["x", "w"], ["y"], strides=[256])]
+    model = make_model(nodes, feeds, ["y"], {"w": random(1026, 1, 1024)})
+    return Workload("overlap_add", zoo.cached("overlap_add", lambda p: onnx.save(model, p)), feeds)
+
+
 def tiny():
     """Next to no arithmetic, so that only serving is timed."""
     feeds = {"x": random(1, 16)}

@@ -202,6 +202,24 @@ def test_values_reach_outputs_branches_and_other_ops_as_f32(rig):
 
 
 @needs_bf16
+@pytest.mark.parametrize("length", [1, 3])
+@pytest.mark.parametrize("shift", ["Concat", "Pad"])
+def test_an_empty_slice_can_leave_a_region_with_known_values(rig, shift, length):
+    middle = [
+        named("Slice", ["first", "zero", "last", "one"], "rest"),
+        named("Concat", ["start", "rest"], "shifted", axis=1)
+        if shift == "Concat"
+        else named("Pad", ["rest", "pads"], "shifted"),
+        named("Mul", ["shifted", "gain"], "scaled"),
+        named("Add", ["scaled", "first"], "moved"),
+    ]
+    constants = {"zero": ints(0), "last": ints(-1), "one": ints(1), "pads": ints(0, 1, 0, 0, 0, 0)}
+    constants |= {"start": random(4, 1, 8), "gain": random(8)}
+    model, feeds = between_products(middle, {"x": random(4, length, 8)}, constants)
+    assert types(rig.run(model, feeds))["y"] == "bf16"
+
+
+@needs_bf16
 @pytest.mark.parametrize("op", ["MatMul", "Conv"])
 def test_sums_accumulate_in_f32(rig, op):
     # A bf16 sum of ones stops growing at 256, and cannot hold 4097.

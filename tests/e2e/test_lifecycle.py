@@ -153,6 +153,14 @@ def test_a_stale_socket_is_replaced_and_a_live_one_is_not(folder):
         assert echoes(admin)
 
 
+def test_the_admin_sockets_folder_is_created(folder):
+    flags = listeners(folder / "run")
+    with subprocess.Popen([BUILD / "opgated", folder / "echo.onnx", *flags]) as process:
+        wait_for(lambda: process.poll() is not None or echoes(flags[1]), "an answer")
+        assert (folder / "run/admin.sock").is_socket()
+        process.terminate()
+
+
 def test_a_file_at_the_socket_path_is_kept(folder):
     (folder / "admin.sock").write_text("precious")
     result = run(folder / "echo.onnx", *listeners(folder))

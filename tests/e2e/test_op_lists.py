@@ -1,5 +1,6 @@
 """Which kernel runs a node, judged by oneDNN's own log and by the trace."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -222,3 +223,20 @@ def test_a_model_that_refuses_made_up_inputs_loads_and_is_explained(serve):
     assert report["nodes"][-1]["reason"] == "ops_off"
     assert_close(daemon.infer("net", feeds), onnxruntime_outputs(model, feeds))
     assert "error" not in explain(daemon, "net")
+
+
+def test_explain_and_reload_follow_the_short_integer_inputs_last_served(serve):
+    feeds = {"x": random(6, 4), "ends": np.array([3])}
+    nodes = [node("Slice", ["x", "starts", "ends"], ["r"]), node("MatMul", ["r", "w"], ["y"], "mm")]
+    daemon = serve({"net": make_model(nodes, feeds, ["y"], {"starts": [0], "w": random(4, 5)})})
+    daemon.infer("net", feeds)
+    assert backends(explain(daemon, "net"))["mm"] == "onednn"
+    changes = daemon.reload(with_lists(ops_off=["MatMul"]))
+    assert [(c["name"], c["to"]) for c in changes["changes"]] == [("mm", "native")]
+
+
+def test_an_implementation_that_matches_nothing_is_warned_of(serve):
+    daemon = serve({"chain": chain_model()})
+    config = with_lists(impls_off=["brg_cnov*", "*"])
+    (warning,) = daemon.reload(config)["warnings"]
+    assert '"brg_cnov*" matches no implementation' in warning

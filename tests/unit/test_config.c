@@ -131,6 +131,7 @@ static void slips_are_refused_with_their_place(void **state) {
         {"{\"a\": \"b\\\"}\n", ":1:7: this string has no closing quote"},
         {"{\"use_onednn\\u0000x\": false}", ":1:13: a string may not hold a NUL"},
         {"{/* é */ \"Threads\": 1}", ":1:10: Threads: unknown key; did you mean \"threads\"?"},
+        {"{\"models\": {\"m\": {\"max_batch\": 4}}}", "put it inside \"batching\"?"},
         {"{\"ops_off\": []}", "put it inside \"onednn\"?"},
         {"{\"threads\": 1,\r\n\"threads\": 1}", ":2:1: threads: repeated key"},
         {"{\"onednn\": {}, \"trace\": {}, \"mkldnn\": {}}", "\"onednn\" is already given"},

@@ -44,7 +44,8 @@ static void type_names_are_avoided(void **state) {
 static void only_the_reserved_prefix_starts_with_two_underscores(void **state) {
     (void)state;
     CHECK_MODEL({"__x", "a_x"}, {"//y", "a_y"}, {"__opgate_z", "__opgate_z"},
-                {"__opgate", "a_opgate"}, {"_", "_"}, {"/", "a__0"}, {"a", "a__1"});
+                {"__opgate_reorder_1", "a_opgate_reorder_1"}, {"__opgate", "a_opgate"}, {"_", "_"},
+                {"/", "a__0"}, {"a", "a__1"});
 }
 
 static void repeats_take_the_lowest_unused_number(void **state) {

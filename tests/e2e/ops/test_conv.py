@@ -38,7 +38,7 @@ ORDINARY = {
 }
 UNUSUAL = {
     "spectrogram": ("Conv", (2, 1, 640), (258, 1, 256), {"strides": [128]}),
-    "overlap_add": ("ConvTranspose", (1, 1026, 24), (1026, 1, 1024), {"strides": [256]}),
+    "overlap_add": ("ConvTranspose", (1, 1026, 224), (1026, 1, 1024), {"strides": [256]}),
     "long_depthwise": ("Conv", (1, 9, 300), (9, 1, 31), {"group": 9, "pads": [15, 15]}),
     "vast_depthwise": ("Conv", (1, 2, 35, 35), (2, 1, 33, 33), {"group": 2}),
     "multiplier": ("Conv", (1, 5, 8, 8), (15, 1, 3, 3), {"group": 5}),
