@@ -5,6 +5,7 @@
 #include "admin.pb-c.h"
 #include "inference.pb-c.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -66,14 +67,40 @@ Status rpc_reply(Rpc *rpc, const ProtobufCMessage *message, Error *err) {
     return STATUS_OK;
 }
 
-static void release_model(void *model) {
-    served_model_release(model);
+static void release_now(uv_work_t *work) {
+    served_model_release(work->data);
+}
+
+static void free_work(uv_work_t *work, int result) {
+    (void)result;
+    free(work);
+}
+
+typedef struct {
+    ServedModel *model;
+    uv_loop_t *loop;
+} Hold;
+
+// The last release of a generation frees all its plans, which is too slow for the loop.
+static void release_model(void *context) {
+    const Hold *hold = context;
+    ServedModel *model = hold->model;
+    uv_work_t *work = served_model_is_retired(model) ? malloc(sizeof *work) : NULL;
+    if (work) {
+        work->data = model;
+        uv_queue_work(hold->loop, work, release_now, free_work);
+    } else {
+        served_model_release(model);
+    }
 }
 
 Status rpc_acquire_model(Rpc *rpc, const char *name, const char *version, ServedModel **model,
                          Error *err) {
-    TRY(engine_acquire_model(rpc->api->engine, name, version, model, err));
-    return arena_defer(rpc->arena, release_model, *model) ? STATUS_OK : FAIL_NO_MEMORY(err);
+    Hold *hold = ARENA_NEW(rpc->arena, Hold);
+    TRY(hold ? engine_acquire_model(rpc->api->engine, name, version, model, err)
+             : FAIL_NO_MEMORY(err));
+    *hold = (Hold){*model, rpc->api->mailbox->bell.loop};
+    return arena_defer(rpc->arena, release_model, hold) ? STATUS_OK : FAIL_NO_MEMORY(err);
 }
 
 static const Method *find_method(const char *path) {

@@ -16,7 +16,7 @@ static const char *lasting_name(const char *name) {
     pthread_mutex_lock(&lock);
     places.arena = places.arena ? places.arena : arena_create();
     const int *place = name_map_find(&places, name);
-    if (place) {
+    if (place && names) {
         result = names[*place];
     } else if (places.arena) {
         const char *copy = arena_strdup(places.arena, name);

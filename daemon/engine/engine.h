@@ -74,7 +74,11 @@ typedef struct ServedModel ServedModel;
 MUST_USE Status engine_acquire_model(Engine *engine, const char *name, const char *version,
                                      ServedModel **model, Error *err);
 const ModelInfo *served_model_info(const ServedModel *model);
-void served_model_release(ServedModel *model); // accepts NULL; fine after engine_destroy too
+
+// Accepts NULL, and is fine after engine_destroy too. Once a newer generation has retired the
+// model's, it may be slow.
+void served_model_release(ServedModel *model);
+bool served_model_is_retired(const ServedModel *model);
 
 // --- Inference
 

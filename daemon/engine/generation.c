@@ -130,6 +130,10 @@ const ModelInfo *served_model_info(const ServedModel *model) {
     return &model->info;
 }
 
+bool served_model_is_retired(const ServedModel *model) {
+    return atomic_load(&model->generation->retired);
+}
+
 void served_model_release(ServedModel *model) {
     generation_release(model ? model->generation : NULL);
 }

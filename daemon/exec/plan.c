@@ -23,6 +23,35 @@ bool plan_fits(const Plan *plan, const PlanKey *key) {
     return fits;
 }
 
+// oneDNN does not report what a primitive takes; these are means over real models. It shares one
+// between steps that are alike, as in a network's repeated layers.
+enum { KERNEL_BYTES = 64 << 10, PRODUCT_BYTES = 600 << 10, STEPS_COMPARED = 64 };
+
+static bool are_alike(const Step *a, const Step *b) {
+    bool alike = a->kernel.impl == b->kernel.impl;
+    for (int i = 0; alike && i < 2; i++) {
+        alike = shape_equal(&a->operands[i].tensor.shape, &b->operands[i].tensor.shape);
+    }
+    return alike;
+}
+
+static size_t kernel_bytes(const Plan *plan, int index) {
+    const Step *step = &plan->steps[index];
+    for (int back = 1; back <= index && back <= STEPS_COMPARED; back++) {
+        if (are_alike(step, step - back)) {
+            return 0;
+        }
+    }
+    return strstr(step->kernel.impl, "brg_matmul") ? PRODUCT_BYTES : KERNEL_BYTES;
+}
+
+void plan_weigh(Plan *plan) {
+    plan->own_bytes += arena_bytes(plan->arena);
+    for (int i = 0; i < plan->step_count; i++) {
+        plan->own_bytes += plan->steps[i].kernel.dnn ? kernel_bytes(plan, i) : 0;
+    }
+}
+
 Plan *plan_retain(Plan *plan) {
     atomic_fetch_add(&plan->references, 1);
     return plan;

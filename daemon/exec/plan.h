@@ -84,7 +84,8 @@ typedef struct {
     Export *knowns; // computed while planning; a kernel may have folded them in
     NodeChoice *choices;
 
-    int widest_step; // the most operands that a step has
+    int widest_step;  // the most operands that a step has
+    size_t own_bytes; // about what keeping it costs, apart from the weights that plans share
     size_t slab_bytes;
     size_t scratch_bytes;
 } Plan;
@@ -98,6 +99,9 @@ typedef struct {
 } PlanKey;
 
 bool plan_fits(const Plan *plan, const PlanKey *key);
+// Adds the plan's arena and kernels to `own_bytes`, once it has all its steps.
+void plan_weigh(Plan *plan);
+
 Plan *plan_retain(Plan *plan);
 void plan_release(Plan *plan); // accepts NULL
 

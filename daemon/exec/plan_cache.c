@@ -3,8 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-// oneDNN does not report what a primitive takes; this is about the mean over real models.
-enum { KERNEL_BYTES = 40 << 10, MAX_PLANS = 2048 };
+enum { MAX_PLANS = 2048 };
 static const int64_t BUDGET_BYTES = (int64_t)768 << 20;
 
 typedef struct {
@@ -18,14 +17,6 @@ struct PlanCache {
     int count;
     Entry entries[MAX_PLANS + 1];
 };
-
-static int64_t bytes_of(const Plan *plan) {
-    int64_t bytes = (int64_t)arena_bytes(plan->arena);
-    for (int i = 0; i < plan->step_count; i++) {
-        bytes += plan->steps[i].kernel.dnn ? KERNEL_BYTES : 0;
-    }
-    return bytes;
-}
 
 static void release_all(void *handle) {
     PlanCache *cache = handle;
@@ -54,7 +45,7 @@ static void drop(PlanCache *cache, int place) {
     Plan *plan = cache->entries[place].plan;
     memmove(cache->entries + place, cache->entries + place + 1,
             (size_t)(--cache->count - place) * sizeof(Entry));
-    cache->bytes_left += bytes_of(plan);
+    cache->bytes_left += (int64_t)plan->own_bytes;
     plan_release(plan);
 }
 
@@ -79,7 +70,7 @@ void plan_cache_add(PlanCache *cache, Plan *plan, bool to_serve) {
         }
     }
     put_first(cache, (Entry){plan_retain(plan), to_serve}, cache->count++);
-    cache->bytes_left -= bytes_of(plan);
+    cache->bytes_left -= (int64_t)plan->own_bytes;
     while (cache->count > MAX_PLANS || (cache->bytes_left < 0 && cache->count > 1)) {
         drop(cache, cache->count - 1);
     }

@@ -204,6 +204,7 @@ static Status plan_segment(Planner *planner, Arena *arena, const PlanKey *key) {
     TRY(place_tasks(planner));
     TRY(export_live_values(planner));
     TRY(list_known_values(planner));
+    plan_weigh(plan);
     return lay_out_slab(planner);
 }
 

@@ -25,6 +25,7 @@ static void release_tensor(void *tensor) {
 }
 
 static Status take_over(Planner *planner, Tensor tensor) {
+    planner->plan->own_bytes += 2 * tensor_bytes(&tensor); // a kernel may pack a copy
     Tensor *kept = arena_copy(planner->plan->arena, &tensor, sizeof tensor);
     if (!kept) {
         tensor_release(&tensor);

@@ -158,7 +158,7 @@ Status place_without_kernel(Planner *planner, Placement *placement, bool *placed
     unsigned flags = call->node->op->flags;
     KernelChoice choice = {.dtype = (call->input_count ? call->inputs : call->outputs)->dtype};
     Tensor transposed = call->permutation ? transposed_view(call) : (Tensor){0};
-    if (call->input_count && placement->inputs[0] && placement->inputs[0]->operand.tensor.lowered) {
+    if (call->view && placement->inputs[0]->operand.tensor.lowered) {
         choice.dtype = DTYPE_BF16;
     }
     *placed = true;

@@ -33,8 +33,8 @@ def run(options):
     """MobileNetV2's round trip for one caller under h2load, with `trace.sample` 1 against 0.
 
     The ring and the statistics are always on, so this is the cost of the file. It is the mean,
-    which takes in the pauses that writing causes. Each turn has a new daemon, since where one's memory
-    happens to lie can matter as much as tracing does.
+    which takes in the pauses that writing causes. Each turn has a new daemon, since where one's
+    memory happens to lie can matter as much as tracing does.
     """
     load, threads = workload("mobilenet_v2"), max(options.threads)
     measures = {
