@@ -159,12 +159,17 @@ docs: $(OPERATOR_TABLE)
 
 test-programs: all $(OPERATOR_TABLE) $(UNIT_TESTS) $(PRELOADS) $(LIBRARY_USERS)
 
+# The suite's whole networks take minutes under the sanitizers, and use no kernel that others do not.
+LEFT_OUT := $(if $(SANITIZE),$(addprefix --deselect=tests/conformance/test_conformance.py::,\
+	'test_case[light_' test_share_passed))
+
 test:
 	@$(SETUP) install build test
 	@$(MAKE) $(PARALLEL) test-programs
 	@failed=0; \
 	for program in $(UNIT_TESTS); do $$program || failed=1; done; \
-	OPGATE_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/e2e tests/conformance || failed=1; \
+	OPGATE_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/e2e tests/conformance $(LEFT_OUT) \
+		|| failed=1; \
 	exit $$failed
 
 test-sanitize:

@@ -20,7 +20,8 @@ struct Expr {
     int variable;
 };
 
-#define OP(name, ...) (&(const Expr){.kind = EXPR_OP, .op = #name, .operands = {__VA_ARGS__}})
+#define PART(name, ...) .kind = EXPR_OP, .op = #name, .operands = {__VA_ARGS__}
+#define OP(name, ...) (&(const Expr){PART(name, __VA_ARGS__)})
 #define OP_IF(name, test, operand) \
     (&(const Expr){.kind = EXPR_OP, .op = #name, .operands = {operand}, .accepts = (test)})
 #define NUMBER(value) (&(const Expr){.kind = EXPR_NUMBER, .number = (value)})
@@ -62,24 +63,28 @@ static bool normalises_keys(const Model *model, const Node *node) {
     return axis == -1 || axis == 3;
 }
 
-#define ERF_BY_DIV OP(Add, OP(Erf, OP(Div, X, NUMBER(1.41421356F))), NUMBER(1))
-#define ERF_BY_MUL OP(Add, OP(Erf, OP(Mul, X, NUMBER(0.70710678F))), NUMBER(1))
-#define CUBIC OP(Add, X, OP(Mul, OP(Pow, X, NUMBER(3)), NUMBER(0.044715F)))
-#define TANH_GATE OP(Add, OP(Tanh, OP(Mul, CUBIC, NUMBER(0.79788456F))), NUMBER(1))
-#define RELU6_GATE OP(Clip, OP(Add, X, NUMBER(3)), NUMBER(0), NUMBER(6))
-#define MEAN(operand) OP_IF(ReduceMean, averages_last_axis, operand)
-#define CENTRED OP(Sub, X, MEAN(X))
-#define LAYER_NORM(square)                                                                         \
-    OP(Add,                                                                                        \
-       OP(Mul, OP(Div, CENTRED, OP(Sqrt, OP(Add, MEAN(square), SCALAR(EPSILON)))), VECTOR(SCALE)), \
-       VECTOR(BIAS))
+// Deep trees are built from named parts: clang-tidy takes exponential time over nested literals.
+static const Expr erf_by_div = {PART(Add, OP(Erf, OP(Div, X, NUMBER(1.41421356F))), NUMBER(1))};
+static const Expr erf_by_mul = {PART(Add, OP(Erf, OP(Mul, X, NUMBER(0.70710678F))), NUMBER(1))};
+static const Expr cubic = {PART(Add, X, OP(Mul, OP(Pow, X, NUMBER(3)), NUMBER(0.044715F)))};
+static const Expr tanh_gate = {
+    PART(Add, OP(Tanh, OP(Mul, &cubic, NUMBER(0.79788456F))), NUMBER(1))};
+static const Expr relu6_gate = {PART(Clip, OP(Add, X, NUMBER(3)), NUMBER(0), NUMBER(6))};
 
-#define SCORES OP(MatMul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_KEYS))
-#define SCORES_OF_SCALED                                                     \
-    OP(MatMul, OP(Mul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_FACTOR)), \
-       OP(Mul, VARIABLE(SPELLED_KEYS), VARIABLE(SPELLED_KEY_FACTOR)))
-#define SCORES_TIMES OP(Mul, SCORES, SCALAR(SPELLED_FACTOR))
-#define SCORES_OVER OP(Div, SCORES, SCALAR(SPELLED_DIVISOR))
+#define MEAN(operand) OP_IF(ReduceMean, averages_last_axis, operand)
+#define DEVIATION(square) PART(Sqrt, OP(Add, MEAN(square), SCALAR(EPSILON)))
+#define LAYER_NORM(deviation) \
+    OP(Add, OP(Mul, OP(Div, &centred, deviation), VECTOR(SCALE)), VECTOR(BIAS))
+static const Expr centred = {PART(Sub, X, MEAN(X))};
+static const Expr deviation_by_pow = {DEVIATION(OP(Pow, &centred, NUMBER(2)))};
+static const Expr deviation_by_mul = {DEVIATION(OP(Mul, &centred, &centred))};
+
+static const Expr scores = {PART(MatMul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_KEYS))};
+static const Expr scores_of_scaled = {
+    PART(MatMul, OP(Mul, VARIABLE(SPELLED_QUERIES), VARIABLE(SPELLED_FACTOR)),
+         OP(Mul, VARIABLE(SPELLED_KEYS), VARIABLE(SPELLED_KEY_FACTOR)))};
+static const Expr scores_times = {PART(Mul, &scores, SCALAR(SPELLED_FACTOR))};
+static const Expr scores_over = {PART(Div, &scores, SCALAR(SPELLED_DIVISOR))};
 #define MASKED(scores) OP(Add, scores, VARIABLE(SPELLED_MASK))
 #define ATTENTION(scores) \
     OP(MatMul, OP_IF(Softmax, normalises_keys, scores), VARIABLE(SPELLED_VALUES))
@@ -91,29 +96,29 @@ typedef struct {
 } Spelling;
 
 static const Spelling spellings[] = {
-    {"Gelu", OP(Mul, OP(Mul, X, ERF_BY_DIV), NUMBER(0.5F)), NULL},
-    {"Gelu", OP(Mul, OP(Mul, X, ERF_BY_MUL), NUMBER(0.5F)), NULL},
-    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), ERF_BY_DIV), NULL},
-    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), ERF_BY_MUL), NULL},
-    {"Gelu", OP(Mul, X, OP(Mul, ERF_BY_DIV, NUMBER(0.5F))), NULL},
-    {"Gelu", OP(Mul, X, OP(Mul, ERF_BY_MUL, NUMBER(0.5F))), NULL},
-    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), TANH_GATE), "tanh"},
-    {"Gelu", OP(Mul, X, OP(Mul, TANH_GATE, NUMBER(0.5F))), "tanh"},
+    {"Gelu", OP(Mul, OP(Mul, X, &erf_by_div), NUMBER(0.5F)), NULL},
+    {"Gelu", OP(Mul, OP(Mul, X, &erf_by_mul), NUMBER(0.5F)), NULL},
+    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), &erf_by_div), NULL},
+    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), &erf_by_mul), NULL},
+    {"Gelu", OP(Mul, X, OP(Mul, &erf_by_div, NUMBER(0.5F))), NULL},
+    {"Gelu", OP(Mul, X, OP(Mul, &erf_by_mul, NUMBER(0.5F))), NULL},
+    {"Gelu", OP(Mul, OP(Mul, X, NUMBER(0.5F)), &tanh_gate), "tanh"},
+    {"Gelu", OP(Mul, X, OP(Mul, &tanh_gate, NUMBER(0.5F))), "tanh"},
     {"Swish", OP(Mul, X, OP(Sigmoid, X)), NULL},
     {"HardSwish", OP(Mul, X, OP_IF(HardSigmoid, is_sixth_ramp, X)), NULL},
-    {"HardSwish", OP(Div, OP(Mul, X, RELU6_GATE), NUMBER(6)), NULL},
-    {"HardSwish", OP(Mul, OP(Mul, X, RELU6_GATE), NUMBER(1.0F / 6)), NULL},
-    {"HardSwish", OP(Mul, X, OP(Div, RELU6_GATE, NUMBER(6))), NULL},
-    {"LayerNormalization", LAYER_NORM(OP(Pow, CENTRED, NUMBER(2))), NULL},
-    {"LayerNormalization", LAYER_NORM(OP(Mul, CENTRED, CENTRED)), NULL},
-    {NULL, ATTENTION(MASKED(SCORES_OVER)), NULL},
-    {NULL, ATTENTION(SCORES_OVER), NULL},
-    {NULL, ATTENTION(MASKED(SCORES_TIMES)), NULL},
-    {NULL, ATTENTION(SCORES_TIMES), NULL},
-    {NULL, ATTENTION(MASKED(SCORES_OF_SCALED)), NULL},
-    {NULL, ATTENTION(SCORES_OF_SCALED), NULL},
-    {NULL, ATTENTION(MASKED(SCORES)), NULL},
-    {NULL, ATTENTION(SCORES), NULL},
+    {"HardSwish", OP(Div, OP(Mul, X, &relu6_gate), NUMBER(6)), NULL},
+    {"HardSwish", OP(Mul, OP(Mul, X, &relu6_gate), NUMBER(1.0F / 6)), NULL},
+    {"HardSwish", OP(Mul, X, OP(Div, &relu6_gate, NUMBER(6))), NULL},
+    {"LayerNormalization", LAYER_NORM(&deviation_by_pow), NULL},
+    {"LayerNormalization", LAYER_NORM(&deviation_by_mul), NULL},
+    {NULL, ATTENTION(MASKED(&scores_over)), NULL},
+    {NULL, ATTENTION(&scores_over), NULL},
+    {NULL, ATTENTION(MASKED(&scores_times)), NULL},
+    {NULL, ATTENTION(&scores_times), NULL},
+    {NULL, ATTENTION(MASKED(&scores_of_scaled)), NULL},
+    {NULL, ATTENTION(&scores_of_scaled), NULL},
+    {NULL, ATTENTION(MASKED(&scores)), NULL},
+    {NULL, ATTENTION(&scores), NULL},
 };
 
 typedef struct {
