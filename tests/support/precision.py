@@ -1,5 +1,6 @@
 """What tests of bf16 need from the CPU."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from support.daemon import BUILD
 
 CPU_FLAGS = set(re.search(r"flags\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[0].split())
+if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+    CPU_FLAGS = {flag for flag in CPU_FLAGS if not flag.startswith("avx512")}
 HAS_AVX512 = {"avx512bw", "avx512vl", "avx512dq"} <= CPU_FLAGS
 HAS_BF16 = "avx512_bf16" in CPU_FLAGS
 
