@@ -179,7 +179,7 @@ static void write_warnings(const Summary *summary, const PolicyLevel *level, con
     for (int i = 0; !summary->is_trial && i < impls->count; i++) {
         if (!count_matches(summary, model, LIST_IMPLS_OFF, impls->entries[i])) {
             Error note;
-            error_set(&note, "%s: \"%.200s\" matches no implementation in use", impls->place,
+            error_set(&note, "%s: \"%.200s\" matches no implementation in use", impls->source,
                       impls->entries[i]);
             warn(summary, note.message);
         }

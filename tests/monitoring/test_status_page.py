@@ -96,7 +96,8 @@ def cells(row):
 def test_it_shows_what_ran_and_markup_stays_text(visit, daemon):
     page = visit(daemon)
     expect(page.locator("#ops-title")).to_contain_text(MODEL)
-    expect(page.locator("#verdict")).to_contain_text("All is well")
+    expect(page.locator("#verdict")).to_contain_text("1 warning")
+    expect(page.locator("#problems")).to_contain_text('"<b>*" matches no implementation')
     model = cells(rows(page, "models").first)
     assert (model[:2], model[-2:]) == ([MODEL, "1"], ["5", "0"])
     expect(page.locator("#lists .chip")).to_have_text([f"{MARKUP} 1 node", "<b>* 0 nodes"])
