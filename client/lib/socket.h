@@ -2,12 +2,11 @@
 #ifndef OPGATE_LIB_SOCKET_H
 #define OPGATE_LIB_SOCKET_H
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "opgate.h"
 
 #define NO_DEADLINE INT64_MAX
-#define NS_PER_MS INT64_C(1000000)
-
 // The path in "unix:PATH", or NULL for any other address.
 const char *socket_unix_path(const char *address);
 

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { NS_PER_SECOND = 1000000000, NS_PER_MILLISECOND = 1000000 };
-
 static int64_t read_clock(clockid_t id) {
     struct timespec now;
     clock_gettime(id, &now);
@@ -25,5 +23,5 @@ void clock_format(int64_t wall_ns, char text[CLOCK_TEXT_CAPACITY]) {
     gmtime_r(&seconds, &utc);
     size_t length = strftime(text, CLOCK_TEXT_CAPACITY, "%Y-%m-%dT%H:%M:%S", &utc);
     snprintf(text + length, CLOCK_TEXT_CAPACITY - length, ".%03dZ",
-             (int)(wall_ns % NS_PER_SECOND / NS_PER_MILLISECOND));
+             (int)(wall_ns % NS_PER_SECOND / NS_PER_MS));
 }

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+
 enum { CLOCK_TEXT_CAPACITY = 40 };
 
 // Never steps back; for durations and deadlines.

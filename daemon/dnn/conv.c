@@ -47,12 +47,7 @@ enum { LARGE_IMAGE = 8192, SHORTEST_STRIP = 128, LONGEST_STRIP = 512 };
 static int64_t strip_length(const Convolution *conv, const Tensor *inputs, const Tensor *output,
                             const Epilogue *epilogue) {
     int64_t pixels = shape_product(&output->shape, 2, output->shape.rank);
-    bool suits = !conv->transposed && conv->groups == 1 && pixels >= LARGE_IMAGE;
-    for (int i = 0; i < conv->window.rank; i++) {
-        const WindowAxis *axis = &conv->window.axes[i];
-        suits =
-            suits && axis->kernel == 1 && axis->stride == 1 && !axis->pad_begin && !axis->pad_end;
-    }
+    bool suits = !conv->transposed && conv_is_pointwise(conv) && pixels >= LARGE_IMAGE;
     for (int i = 0; i < epilogue->post_op_count; i++) {
         const PostOp *op = &epilogue->post_ops[i];
         suits = suits && (op->kind == POST_ACTIVATION ||

@@ -5,7 +5,7 @@
 #include "base/json_writer.h"
 #include "engine/state.h"
 
-enum { NS_PER_MS = 1000000, SPAN_MS = TIMELINE_STEPS * TIMELINE_STEP_MS };
+enum { SPAN_MS = TIMELINE_STEPS * TIMELINE_STEP_MS };
 
 typedef struct {
     int64_t monotonic_ns;

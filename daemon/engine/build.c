@@ -112,6 +112,9 @@ static Status make_servable(Build *build, ServedModel *entry) {
     }
     inherit_shapes(entry,
                    old && old->model ? old : generation_find(build->previous, entry->info.name, 0));
+    const Config *config = build->next->config;
+    const ModelConfig *block = config_find_model(config, entry->info.name);
+    entry->verify = verify_config_resolve(&config->verify, block ? &block->verify : NULL);
     TRY(list_quarantined(build, entry));
     TRY(attach_program(build, entry, old));
     return describe(build, entry);

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_SHAPES = 8, NS_PER_MS = 1000000, DIGEST_DIGITS = 16 };
+enum { MAX_SHAPES = 8, DIGEST_DIGITS = 16 };
 
 static char note_path[PATH_MAX]; // empty without a state folder
 static char draft_path[PATH_MAX];

@@ -41,6 +41,7 @@ struct ServedModel {
     const char **quarantined; // the names of its nodes that are
     int quarantined_count;
     BatchingConfig batching; // max_batch is 0 unless its rows are proved independent
+    VerifyConfig verify;     // its block's settings over the top level's
     Tally *tally;            // set when its generation is published
 };
 

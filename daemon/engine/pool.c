@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { NS_PER_SECOND = 1000000000 };
-
 typedef struct {
     Pool *pool;
     Runner *runner;

@@ -11,8 +11,6 @@
 // A fault that hits every Conv of a network must not cost one restart for each of them.
 enum { CRASHED_NODES_FOR_AN_OP = 3 };
 
-enum { NS_PER_MS = 1000000 };
-
 static bool entry_is_whole(const cJSON *entry) {
     return store_string(entry, "model") &&
            ((store_has(entry, "scope", "node") && store_string(entry, "name")) ||

@@ -34,7 +34,6 @@ typedef struct {
     Arena *arena;
     Shadow *shadow;
     ServedModel *model;
-    VerifyConfig config;
     const char *request_id;
     SpotCheck check;
     int64_t free_at_ns;
@@ -84,7 +83,7 @@ static void report_node(const Sample *sample, const Divergence *found, bool logs
                   info->name, info->version, found->node, found->op, found->impl, detail.message,
                   sample->request_id);
     }
-    if (sample->config.quarantine) {
+    if (sample->model->verify.quarantine) {
         engine_quarantine(sample->shadow->engine, info->name, found->node, found->op, found->impl,
                           detail.message);
     }
@@ -94,8 +93,8 @@ static void dump_request(const Sample *sample) {
     const ServedModel *model = sample->model;
     Text command = {0};
     Error err;
-    if (dump_inputs(sample->config.dump_dir, model->info.name, model->model, sample->check.inputs,
-                    &command, &err) == STATUS_OK) {
+    if (dump_inputs(sample->model->verify.dump_dir, model->info.name, model->model,
+                    sample->check.inputs, &command, &err) == STATUS_OK) {
         LOG_INFO("to repeat that request: opgate verify %s%s", model->info.name,
                  text_string(&command));
     } else {
@@ -115,7 +114,7 @@ static void report(const Sample *sample) {
         LOG_ERROR("model %s: %d more nodes diverge; opgate verify names them all",
                   sample->model->info.name, count - MAX_LOGGED);
     }
-    if (sample->config.dump_dir && shadow->dumps < MAX_DUMPS) {
+    if (sample->model->verify.dump_dir && shadow->dumps < MAX_DUMPS) {
         shadow->dumps++;
         dump_request(sample);
     }
@@ -139,7 +138,7 @@ static void run_sample(Job *job, Runner *runner, int cores) {
     parallel_release_team();
     // Each thread of the team is taken to have worked as long as this one, which does the most.
     cpu_ns = (thread_cpu_ns() - cpu_ns) * sample->check.threads;
-    sample->free_at_ns = started_ns + (int64_t)fmin(cpu_ns / sample->config.cpu, 1e18);
+    sample->free_at_ns = started_ns + (int64_t)fmin(cpu_ns / sample->model->verify.cpu, 1e18);
     if (sample->check.divergence_count) {
         report(sample);
     }
@@ -200,17 +199,13 @@ static bool submit(Sample draft, const Tensor *inputs) {
 
 void shadow_offer(Shadow *shadow, ServedModel *model, const Tensor *inputs, int threads,
                   const char *request_id) {
-    const Config *config = model->generation->config;
-    const ModelConfig *block = config_find_model(config, model->info.name);
-    VerifyConfig verify = verify_config_resolve(&config->verify, block ? &block->verify : NULL);
-    if (!(verify.sample > 0 && is_drawn(verify.sample))) {
+    if (!(model->verify.sample > 0 && is_drawn(model->verify.sample))) {
         return;
     }
     Sample draft = {
         .job = {.run = run_sample, .finish = finish_sample},
         .shadow = shadow,
         .model = model,
-        .config = verify,
         .request_id = request_id ? request_id : "",
         .check = {model->program, NULL, threads,
                   .stops = {&model->generation->retired, &shadow->engine->stopping}},

@@ -1,12 +1,13 @@
 #include "engine/timeline.h"
 
 #include "base/checked.h"
+#include "base/clock.h"
 #include "base/json_writer.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { NS_PER_MS = 1000000, BINS_PER_OCTAVE = 1 << BIN_BITS };
+enum { BINS_PER_OCTAVE = 1 << BIN_BITS };
 static const int64_t STEP_NS = (int64_t)TIMELINE_STEP_MS * NS_PER_MS;
 
 // Like a small float: an exponent, then the leading bits.

@@ -192,8 +192,11 @@ static Status add_step(Chooser *chooser, Slot **outputs) {
 
 static DType dtype_computed(const Chooser *chooser) {
     const OpCall *call = &chooser->attempt;
-    if (call->kernel.dtype || chooser->lowers) {
-        return chooser->lowers ? DTYPE_BF16 : call->kernel.dtype;
+    if (chooser->lowers) {
+        return DTYPE_BF16;
+    }
+    if (call->kernel.dtype) {
+        return call->kernel.dtype;
     }
     return (call->input_count ? call->inputs : call->outputs)->dtype;
 }

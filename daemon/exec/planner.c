@@ -22,14 +22,10 @@ ImplFilter planner_impl_filter(const Planner *planner) {
 
 Running planner_running(const Planner *planner, const Node *node, const Tensor *inputs,
                         int input_count, bool onednn) {
-    return (Running){.model = planner->program->name,
-                     .model_digest = planner->model->content_digest,
-                     .node = node ? node->name : RUNNING_REORDER_NODE,
-                     .op = node ? node->op_type : RUNNING_REORDER_OP,
-                     .onednn = onednn,
-                     .preparing = true,
-                     .inputs = inputs,
-                     .input_count = input_count};
+    Running running = program_running(planner->program, node, inputs, input_count);
+    running.onednn = onednn;
+    running.preparing = true;
+    return running;
 }
 
 Status planner_judge_onednn(Planner *planner, const Node *node, Status status, Decline declined,

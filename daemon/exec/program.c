@@ -95,6 +95,16 @@ Reason program_bars_onednn(const Program *program, const Node *node) {
     return program_fell_back(program, node) ? REASON_FALLBACK : REASON_NONE;
 }
 
+Running program_running(const Program *program, const Node *node, const Tensor *inputs,
+                        int input_count) {
+    return (Running){.model = program->name,
+                     .model_digest = program->model->content_digest,
+                     .node = node ? node->name : RUNNING_REORDER_NODE,
+                     .op = node ? node->op_type : RUNNING_REORDER_OP,
+                     .inputs = inputs,
+                     .input_count = input_count};
+}
+
 void program_fall_back(Program *program, const Node *node, const Error *cause) {
     if (atomic_exchange(fallback_flag(program, node), true)) {
         return;

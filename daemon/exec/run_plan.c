@@ -95,14 +95,10 @@ static void set_reachable(const PlanRun *run, const Step *step, bool reachable) 
 Status step_run_kernel(const StepRun *run) {
     const Step *step = run->step;
     Program *program = run->runner->program;
-    Running running = {.model = program->name,
-                       .model_digest = program->model->content_digest,
-                       .node = step->node ? step->node->name : RUNNING_REORDER_NODE,
-                       .op = step->node ? step->node->op_type : RUNNING_REORDER_OP,
-                       .impl = step->kernel.impl,
-                       .onednn = step->kernel.dnn != NULL,
-                       .inputs = run->call->inputs,
-                       .input_count = run->call->input_count};
+    Running running =
+        program_running(program, step->node, run->call->inputs, run->call->input_count);
+    running.impl = step->kernel.impl;
+    running.onednn = step->kernel.dnn != NULL;
     running_enter(&running);
     Status status = step->kernel.run(run->call);
     running_leave(&running);

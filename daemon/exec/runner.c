@@ -88,13 +88,8 @@ static Status run_dynamic_in(Runner *runner, const Node *node, Arena *arena, Err
     }
     int64_t started = untraced_clock(runner);
     int64_t started_ns = started + runner->traced_ns;
-    Running running = {.model = runner->program->name,
-                       .model_digest = runner->program->model->content_digest,
-                       .node = node->name,
-                       .op = node->op_type,
-                       .impl = "portable",
-                       .inputs = call.inputs,
-                       .input_count = call.input_count};
+    Running running = program_running(runner->program, node, call.inputs, call.input_count);
+    running.impl = "portable";
     running_enter(&running);
     Status status = op_call_run_dynamic(&call);
     running_leave(&running);

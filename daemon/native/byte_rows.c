@@ -157,16 +157,6 @@ PER_ISA(read_rows, Reading) {
     }
 }
 
-// Whether each output pixel reads just the input pixel in its own place, whole.
-static bool is_pointwise(const Convolution *conv) {
-    bool pointwise = conv->groups == 1;
-    for (int i = 0; i < conv->window.rank; i++) {
-        const WindowAxis *axis = &conv->window.axes[i];
-        pointwise &= axis->kernel == 1 && axis->stride == 1 && !axis->pad_begin && !axis->pad_end;
-    }
-    return pointwise;
-}
-
 void band_read(const IntegerRun *run, int64_t item, int64_t first_row, Band *band) {
     const IntegerProduct *product = run->product;
     const Tensor *values = run->a.values;
@@ -174,7 +164,7 @@ void band_read(const IntegerRun *run, int64_t item, int64_t first_row, Band *ban
     band->terms_by_row = values->dtype == DTYPE_F32 ||
                          integer_row_terms(&run->a, job.first_row, band->rows, band->terms);
     band->codes = band->room;
-    if (product->conv && !is_pointwise(product->conv)) {
+    if (product->conv && !conv_is_pointwise(product->conv)) {
         read_windows(&job);
     } else if (values->dtype == DTYPE_U8 && band->depth == product->k) {
         band->codes = (const uint8_t *)values->data + job.first_row * product->k;

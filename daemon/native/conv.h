@@ -28,6 +28,16 @@ static inline int64_t conv_taps(const Convolution *conv) {
     return taps;
 }
 
+// Whether each output pixel reads just the input pixel in its own place, whole.
+static inline bool conv_is_pointwise(const Convolution *conv) {
+    bool pointwise = conv->groups == 1;
+    for (int i = 0; i < conv->window.rank; i++) {
+        const WindowAxis *axis = &conv->window.axes[i];
+        pointwise &= axis->kernel == 1 && axis->stride == 1 && !axis->pad_begin && !axis->pad_end;
+    }
+    return pointwise;
+}
+
 typedef struct {
     const Convolution *conv;
     const Tensor *input;

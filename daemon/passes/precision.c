@@ -5,16 +5,6 @@
 
 enum { BF16_ROLES = OP_BF16_GAINS | OP_BF16_FOLLOWS | OP_MOVES_DATA };
 
-// Rounding such a value could change a shape.
-static bool steers_a_shape(const Schedule *schedule, const Node *node) {
-    for (int i = 0; i < node->output_count; i++) {
-        if (node->outputs[i] != NO_VALUE && schedule->values[node->outputs[i]].steering) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static const char *why_kept_f32(const PrecisionPlan *plan, const Node *node, bool unknown_shape) {
     if (plan->asked == PRECISION_BF16) {
         Reason listed = policy_judge_bf16_node(plan->policy, node);
@@ -28,7 +18,8 @@ static const char *why_kept_f32(const PrecisionPlan *plan, const Node *node, boo
     if (plan->schedule->reasons[node->id] != REASON_NONE && !(node->op->flags & OP_MOVES_DATA)) {
         return DTYPE_REASON_NATIVE;
     }
-    return steers_a_shape(plan->schedule, node) ? DTYPE_REASON_NO_GAIN : NULL;
+    // Rounding a value that steers could change a shape.
+    return output_steers(plan->schedule->values, node) ? DTYPE_REASON_NO_GAIN : NULL;
 }
 
 // A pattern answers to its members' ops and to the one that it computes.

@@ -181,7 +181,7 @@ static Status order_tasks(Scheduler *scheduler, const TaskList *list, TaskList *
     return STATUS_OK;
 }
 
-static bool output_steers(const ValueUse *values, const Node *node) {
+bool output_steers(const ValueUse *values, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         if (node->outputs[i] != NO_VALUE && values[node->outputs[i]].steering) {
             return true;

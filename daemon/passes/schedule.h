@@ -37,6 +37,9 @@ typedef struct {
     Reason *reasons;  // by node id: what the op lists say
 } Schedule;
 
+// Whether any output of the node decides a shape. `values` is a schedule's.
+bool output_steers(const ValueUse *values, const Node *node);
+
 MUST_USE Status schedule_build(Schedule *schedule, const Model *model, const Policy *policy,
                                Arena *arena, Error *err);
 
